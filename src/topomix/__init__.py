@@ -1,0 +1,46 @@
+"""Learn who should talk to whom in decentralized learning, and see what it gains."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from topomix.errors import TopomixError as TopomixError
+
+if TYPE_CHECKING:
+    from topomix.analysis import Analysis as Analysis
+    from topomix.analysis import analyze as analyze
+    from topomix.experiments.comparison import compare as compare
+    from topomix.experiments.settings import Settings as Settings
+    from topomix.formats.counts import read_counts as read_counts
+    from topomix.formats.graph_file import load as load
+    from topomix.learning import learn as learn
+    from topomix.profile import Profile as Profile
+    from topomix.topology import Topology as Topology
+    from topomix.training import Run as Run
+    from topomix.training import simulate as simulate
+
+# Names load on first use, so that the command starts fast and only training needs PyTorch.
+_HOMES = {
+    "Analysis": "analysis",
+    "analyze": "analysis",
+    "read_counts": "formats.counts",
+    "load": "formats.graph_file",
+    "learn": "learning",
+    "Profile": "profile",
+    "compare": "experiments.comparison",
+    "Settings": "experiments.settings",
+    "Topology": "topology",
+    "Run": "training",
+    "simulate": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("topomix")
+    if name in _HOMES:
+        return getattr(import_module(f"topomix.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'topomix' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return ["TopomixError", "__version__", *_HOMES]
