@@ -1,0 +1,1 @@
+"""Count tables in; graph files in and out."""

@@ -1,0 +1,30 @@
+"""Writing a file so that a crash leaves either the old content or the new."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from topomix.errors import TopomixError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which takes the place of `path` if the block succeeds."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise TopomixError(f"{path}: cannot write here, since it is not an ordinary file")
+    scratch = target.with_name(f".{uuid4().hex}{target.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            scratch.chmod(target.stat().st_mode)
+        scratch.replace(target)
+    except OSError as error:
+        raise TopomixError(f"{path}: cannot write: {error.strerror or error}") from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()

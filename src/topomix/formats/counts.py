@@ -1,0 +1,74 @@
+"""The one way in for label counts, from a file or from memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+from numpy.typing import ArrayLike
+
+from topomix.errors import located
+from topomix.profile import Profile
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Counts: TypeAlias = Union[Profile, "pd.DataFrame", str, PathLike[str], ArrayLike]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A profile, whether its table named the nodes, and one line on how the table was read."""
+
+    profile: Profile
+    named: bool
+    description: str
+
+    def for_nodes(self, nodes: Sequence[str] | None) -> Profile:
+        """The profile in the order of a graph's nodes: matched by name, or without names by position."""
+        if nodes is None or (not self.named and len(nodes) == len(self.profile.nodes)):
+            return self.profile
+        return self.profile.aligned_with(nodes)
+
+
+def as_profile(counts: Counts, nodes: Sequence[str] | None = None) -> Profile:
+    return read(counts).for_nodes(nodes)
+
+
+def read_counts(counts: Counts, *, node_column: str | None = None, decimal: str | None = None) -> Profile:
+    """Read a count table as `learn` does, with the options that settle an ambiguous one.
+
+    Args:
+        counts: A path, DataFrame or array.
+        node_column: The title of the column of node names, or "none" if every column is a class.
+        decimal: The decimal mark, "." or ",".
+    """
+    return read(counts, node_column, decimal).profile
+
+
+def read(counts: Counts, node_column: str | None = None, decimal: str | None = None) -> Reading:
+    if isinstance(counts, Profile):
+        return _reading(counts, True, [])
+    if not isinstance(counts, str | PathLike) and not hasattr(counts, "columns"):
+        return _reading(Profile.from_counts(counts), False, [])
+    # Arrays have no use for pandas, which takes longer to import than a small graph takes to learn.
+    from topomix.formats.delimited import read_cells
+    from topomix.formats.header import find_table
+
+    if isinstance(counts, str | PathLike):
+        with located(counts):
+            return _from_table(find_table(read_cells(counts)), node_column, decimal)
+    return _from_table(counts, node_column, decimal)  # type: ignore[arg-type]
+
+
+def _from_table(frame: "pd.DataFrame", node_column: str | None, decimal: str | None) -> Reading:
+    from topomix.formats.layout import recognise
+
+    table = recognise(frame, node_column, decimal)
+    profile = Profile.from_counts(table.counts, table.nodes, table.classes)
+    return _reading(profile, table.nodes is not None, table.notes)
+
+
+def _reading(profile: Profile, named: bool, notes: list[str]) -> Reading:
+    size = f"{len(profile.nodes):,} nodes and {len(profile.columns):,} classes"
+    return Reading(profile, named, "; ".join([size, *notes]))

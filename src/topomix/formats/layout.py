@@ -1,0 +1,175 @@
+"""Recognising a count table's layout: wide or long, where its node names are, and its totals."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from topomix.arrays import Floats
+from topomix.errors import TopomixError, some_of
+from topomix.formats.header import titles_nodes
+from topomix.formats.numbers import is_number, to_numbers
+
+NO_NODE_COLUMN = "none"
+
+_LABEL_TITLE = re.compile(r"(?:label|class|target|category|y)(?:[\s_-]?(?:id|name))?", re.IGNORECASE)
+_COUNT_TITLE = re.compile(r"counts?|n|size|examples|samples|freq(?:uency)?|value|number|total", re.IGNORECASE)
+_TOTAL_TITLE = re.compile(r"(?:grand |row |column )?(?:totals?|sum):?|all|gesamt|summe", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class CountTable:
+    """Counts with their names, and in `notes` how the table was read."""
+
+    counts: Floats
+    nodes: list[str] | None
+    classes: list[str]
+    notes: list[str]
+
+
+def recognise(table: pd.DataFrame, node_column: str | None = None, decimal: str | None = None) -> CountTable:
+    """Read a table whose column labels are its header. An index named "line" holds line numbers."""
+    if table.empty:
+        raise TopomixError(f"counts need a row a node and a column a class, not the shape {table.shape}")
+    if table.index.name != "line" and not table.index.equals(pd.RangeIndex(len(table))):
+        if node_column is None and not _is_text(table.iloc[:, 0]) and not titles_nodes(table.columns[0]):
+            return _wide(table, pd.Series(table.index.to_flat_index(), name="index"), decimal)
+        table = table.reset_index(drop=True)
+    position = _node_position(table, node_column)
+    if position is None:
+        return _wide(table, None, decimal)
+    names, rest = table.iloc[:, position], table.iloc[:, np.arange(table.shape[1]) != position]
+    if rest.empty:
+        raise TopomixError("the table has node names but no column of counts")
+    label = _titled(rest, _LABEL_TITLE)
+    if label is None and rest.shape[1] <= 2 and _is_text(rest.iloc[:, 0]):
+        label = 0
+    if label is not None and (_is_text(rest.iloc[:, label]) or _repeats_often(names)):
+        return _long(names, rest, label, decimal)
+    return _wide(rest, names, decimal)
+
+
+def _node_position(table: pd.DataFrame, node_column: str | None) -> int | None:
+    titles = [str(title) for title in table.columns]
+    if node_column in titles:
+        return titles.index(node_column)
+    if node_column == NO_NODE_COLUMN:
+        return None
+    if node_column is not None:
+        raise TopomixError(f"there is no column {node_column!r}; the columns are {some_of(titles)}")
+    first = table.iloc[:, 0]
+    for position, title in enumerate(titles):
+        if titles_nodes(title) and (position == 0 or (title and _is_text(table.iloc[:, position]))):
+            return position
+    if _is_text(first) or any(re.fullmatch(r"0\d+", str(cell)) for cell in first.head(100)):
+        return 0
+    if len(titles) > 2 and not is_number(titles[0]) and all(map(is_number, titles[1:])):
+        return 0
+    numbers = [int(text) for text in map(str, first.head(100)) if text.isdecimal()]
+    if not is_number(titles[0]) and len(numbers) >= 5 and numbers == sorted(set(numbers)):
+        raise TopomixError(
+            f"column {titles[0]!r} may number the nodes or count a class; "
+            f"say which with --node-column {titles[0]!r} or --node-column {NO_NODE_COLUMN}"
+        )
+    return None
+
+
+def _wide(body: pd.DataFrame, names: "pd.Series[Any] | None", decimal: str | None) -> CountTable:
+    nodes = None if names is None else _texts(names)
+    classes = [str(title) for title in body.columns]
+    if names is not None:
+        _check_distinct(names)
+    counts = _counts(body, nodes, decimal)
+    notes = ["nodes numbered from 0" if names is None else _source_of(names)]
+    column = _total(counts.T, classes)
+    if column is not None:
+        notes.append(f"total column {classes.pop(column)!r} left out")
+        counts = np.delete(counts, column, axis=1)
+    if nodes is not None and (row := _total(counts, nodes)) is not None:
+        notes.append(f"total row {nodes.pop(row)!r} left out")
+        counts = np.delete(counts, row, axis=0)
+    return CountTable(counts, nodes, classes, notes)
+
+
+def _long(names: "pd.Series[Any]", rest: pd.DataFrame, label: int, decimal: str | None) -> CountTable:
+    node_codes, nodes = pd.factorize(np.array(_texts(names), dtype=object))
+    class_codes, classes = pd.factorize(np.array(_texts(rest.iloc[:, label]), dtype=object))
+    notes = [_source_of(names), f"classes from column {str(rest.columns[label])!r}"]
+    count = _titled(rest, _COUNT_TITLE)
+    cells = node_codes * len(classes) + class_codes
+    if count is None and rest.shape[1] == 2 and not _is_text(rest.iloc[:, 1 - label]):
+        count = 1 - label if len(np.unique(cells)) == len(cells) else None
+    if count is None:
+        amounts = None
+        notes.append("one row a sample")
+    else:
+        amounts = _counts(rest.iloc[:, [count]], _texts(names), decimal)[:, 0]
+        notes.append(f"counts from column {str(rest.columns[count])!r}")
+    counts = np.bincount(cells, amounts, len(nodes) * len(classes)).reshape(len(nodes), -1)
+    return CountTable(counts.astype(np.float64), list(nodes), list(classes), notes)
+
+
+def _counts(body: pd.DataFrame, nodes: list[str] | None, decimal: str | None) -> Floats:
+    cells = body.to_numpy()
+    counts = to_numbers(cells, decimal, likely="." if body.attrs.get("delimiter", ",") == "," else None)
+    if not counts.min() >= 0:
+        row, column = np.argwhere(~(counts >= 0))[0]
+        raise TopomixError(
+            f"{_place(body.index, row)}, node {nodes[row] if nodes else str(row)!r}, "
+            f"class {str(body.columns[column])!r}: {str(cells[row, column])!r:.40} is not a count; "
+            "counts are numbers of at least 0"
+        )
+    return counts
+
+
+def _total(rows: Floats, names: list[str]) -> int | None:
+    """The first or last row, if it is called a total and is one."""
+    for index in (len(names) - 1, 0):
+        if len(names) > 1 and _TOTAL_TITLE.fullmatch(names[index]):
+            others = rows.sum(axis=0) - rows[index]
+            if np.allclose(rows[index], others, rtol=0.02):
+                return index
+            if "total" in names[index].lower():
+                raise TopomixError(f"{names[index]!r} is not the sum of the rest; remove it or rename it")
+    return None
+
+
+def _texts(column: "pd.Series[Any]") -> list[str]:
+    missing = column.isna().to_numpy() | (column.to_numpy() == "")
+    if missing.any():
+        raise TopomixError(f"{_place(column.index, int(missing.argmax()))} has no {column.name or 'name'}")
+    return [str(cell) for cell in column.tolist()]
+
+
+def _check_distinct(names: "pd.Series[Any]") -> None:
+    again = names.duplicated().to_numpy()
+    if again.any():
+        name = names.iloc[int(again.argmax())]
+        first, second = (_place(names.index, row) for row in np.flatnonzero(names == name)[:2])
+        raise TopomixError(f"node {str(name)!r} appears twice, on {first} and {second}")
+
+
+def _place(index: "pd.Index[Any]", row: int) -> str:
+    return f"line {index[row]}" if index.name == "line" else f"row {row}"
+
+
+def _source_of(names: "pd.Series[Any]") -> str:
+    return f"names from column {names.name!r}" if names.name else "names from the first column"
+
+
+def _titled(table: pd.DataFrame, pattern: re.Pattern[str]) -> int | None:
+    return next((k for k, title in enumerate(table.columns) if pattern.fullmatch(str(title))), None)
+
+
+def _is_text(column: "pd.Series[Any]") -> bool:
+    """Mostly text: one mistyped count must not turn a class into names."""
+    if column.dtype.kind in "biuf":
+        return False
+    cells = [cell for cell in column.head(100) if cell != ""]
+    return 2 * sum(map(is_number, cells)) < len(cells)
+
+
+def _repeats_often(names: "pd.Series[Any]") -> bool:
+    return int(names.duplicated().sum()) > 1

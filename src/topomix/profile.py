@@ -1,0 +1,98 @@
+"""What each node's data looks like."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from topomix.arrays import Floats
+from topomix.checks import distinct_names
+from topomix.errors import TopomixError, some_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Profile:
+    """One row a node that describes its data. Build one with `from_counts`.
+
+    Attributes:
+        nodes: The n node names.
+        columns: The K class names.
+        rows: (n, K) label proportions, Π in the mathematics.
+        sizes: (n,) each row's total before it was scaled to 1.
+        kind: What the rows hold.
+    """
+
+    nodes: tuple[str, ...]
+    columns: tuple[str, ...]
+    rows: Floats
+    sizes: Floats
+    kind: Literal["labels"] = "labels"
+
+    def __post_init__(self) -> None:
+        self.rows.flags.writeable = False
+        self.sizes.flags.writeable = False
+
+    def __repr__(self) -> str:
+        return f"Profile({len(self.nodes):,} nodes, {len(self.columns):,} classes)"
+
+    @classmethod
+    def from_counts(
+        cls,
+        counts: ArrayLike,
+        nodes: Iterable[object] | None = None,
+        columns: Iterable[object] | None = None,
+    ) -> Self:
+        """From an (n, K) table of label counts or proportions.
+
+        >>> Profile.from_counts([[3, 1], [0, 5]], nodes=["north", "south"]).rows.tolist()
+        [[0.75, 0.25], [0.0, 1.0]]
+        """
+        try:
+            rows = np.array(counts, dtype=np.float64, order="C")
+        except (TypeError, ValueError) as error:
+            raise TopomixError(f"counts must be a table of numbers: {error}") from None
+        if rows.ndim != 2 or rows.size == 0:
+            raise TopomixError(f"counts need a row a node and a column a class, not the shape {rows.shape}")
+        node_names = distinct_names("node", nodes, rows.shape[0])
+        class_names = distinct_names("class", columns, rows.shape[1])
+        if not (rows.min() >= 0 and rows.max() < 1e300):
+            node, column = np.argwhere(~((rows >= 0) & (rows < 1e300)))[0]
+            raise TopomixError(
+                f"node {node_names[node]!r}, class {class_names[column]!r}: {rows[node, column]:g} "
+                "is not a count; counts are finite and not negative"
+            )
+        sizes = rows.sum(axis=1)
+        if not sizes.all():
+            empty = some_of(node_names[node] for node in np.flatnonzero(sizes == 0))
+            raise TopomixError(f"node {empty} has no examples; remove its row")
+        rows /= sizes[:, None]
+        return cls(node_names, class_names, rows, sizes)
+
+    def deviations(self) -> Floats:
+        """(n, K) how far each row lies from the mean row, C in the mathematics."""
+        deviations: Floats = self.rows - self.rows.mean(axis=0)
+        # Equal rows differ from their mean by rounding, which is no heterogeneity to learn from.
+        if max(deviations.max(), -deviations.min()) < 1e-10:
+            deviations[:] = 0
+        return deviations
+
+    def aligned_with(self, nodes: Sequence[str]) -> Self:
+        """The same profile with its rows in the order of a graph's `nodes`."""
+        if tuple(nodes) == self.nodes:
+            return self
+        row_of = {name: row for row, name in enumerate(self.nodes)}
+        wanted = set(nodes)
+        differences = [
+            f"only the {owner} has {some_of(names)}"
+            for owner, names in (
+                ("graph", [name for name in nodes if name not in row_of]),
+                ("table", [name for name in self.nodes if name not in wanted]),
+            )
+            if names
+        ]
+        if differences:
+            raise TopomixError(f"the graph's nodes are not the table's: {'; '.join(differences)}")
+        order = [row_of[name] for name in nodes]
+        return replace(self, nodes=tuple(nodes), rows=self.rows[order], sizes=self.sizes[order])

@@ -1,0 +1,116 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from topomix import TopomixError, read_counts
+
+TABLES = Path(__file__).with_name("tables")
+COUNTS = np.array([[1200, 30, 0], [10, 900, 45], [0, 15, 700], [640, 0, 80], [25, 1500, 5], [60, 20, 410]])
+SITES = ("north", "south", "east", "west", "harbour", "hill")
+NUMBERED = {"bare-numbers.txt", "no-node-column.csv", "numbered-nodes.csv", "pandas-index.csv"}
+
+
+@pytest.fixture
+def read_text(tmp_path):
+    def read(text, encoding="utf-8", **options):
+        (tmp_path / "table.csv").write_bytes(text.encode(encoding))
+        return read_counts(tmp_path / "table.csv", **options)
+
+    return read
+
+
+@pytest.mark.parametrize("name", sorted(p.name for p in TABLES.glob("*.[ct]*") if not p.name.startswith("bad-")))
+def test_tables_as_people_save_them(name):
+    profile = read_counts(TABLES / name)
+    assert profile.nodes == (tuple("012345") if name in NUMBERED else SITES)
+    np.testing.assert_allclose(profile.rows, COUNTS / COUNTS.sum(axis=1, keepdims=True), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("bad-empty-node.csv", "'east' has no examples"),
+        ("bad-negative.csv", "line 6, node 'harbour', class 'dog': '-1500'"),
+        ("bad-text-cell.csv", "line 3, node 'south', class 'dog': '9OO'"),
+        ("bad-repeated-node.csv", "'north' appears twice, on line 2 and line 7"),
+        ("missing.csv", "missing.csv: cannot read"),
+    ],
+)
+def test_bad_tables_name_the_place(name, message):
+    with pytest.raises(TopomixError, match=message):
+        read_counts(TABLES / name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_names_stay_as_typed(read_text, encoding):
+    profile = read_text('site,a,b\n007,1,2\nNA,3,4\nZürich,5,6\n"Évry, sud",7,8\n1.50,1,1\n', encoding)
+    assert profile.nodes == ("007", "NA", "Zürich", "Évry, sud", "1.50")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'site,a,b\nx,"1,200",30\ny,5,0\n',
+        "site;a;b\nx;1.200,0;30,0\ny;5,0;0,0\n",
+        "site\ta\tb\nx\t1 200\t30\ny\t5\t\n",
+        "site, a, b,\nx, 1200, 30,\ny, 5, 0,\n",
+        '"a" "b"\n"x" 1200 30\n"y" 5 0\n',
+        "x,1200,30\ny,5,0\n",
+        "Counts by site\n\nsite,a,b\nx,1200,30\n\ny,5,0\n\nSource: our survey\n",
+        "a,b,site\n1200,30,x\n5,0,y\n",
+    ],
+)
+def test_other_spellings_of_one_table(read_text, text):
+    profile = read_text(text)
+    assert profile.nodes == ("x", "y")
+    np.testing.assert_allclose(profile.rows * profile.sizes[:, None], [[1200, 30], [5, 0]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("site,a,b\n", "no rows"),
+        ("site,a,b\nx,1,2\ny,3", "line 3 .* cut off"),
+        ("site,a,b\nx,1,2\ny", "line 3 .* cut off"),
+        ("site,a,b\nx,1,NaN\ny,1,1\n", "node 'x', class 'b': 'NaN'"),
+        ("site,a,b\nx,1,2\n,1,1\n", "line 3 has no site"),
+        ("site,a,b,Total\nx,1,2,30\n", "'Total' is not the sum"),
+    ],
+)
+def test_broken_text_is_refused(read_text, text, message):
+    with pytest.raises(TopomixError, match=message):
+        read_text(text)
+
+
+def test_an_option_settles_an_ambiguous_decimal_mark(read_text):
+    text = "site;a;b\nx;1.200;30\n"
+    with pytest.raises(TopomixError, match="--decimal"):
+        read_text(text)
+    assert read_text(text, decimal=",").sizes == [1230]
+    assert read_text(text, decimal=".").sizes == [31.2]
+
+
+def test_an_option_settles_an_ambiguous_first_column(read_text):
+    text = "ward,a,b\n" + "".join(f"{ward},1,2\n" for ward in (101, 102, 205, 206, 330))
+    with pytest.raises(TopomixError, match="--node-column"):
+        read_text(text)
+    assert read_text(text, node_column="ward").nodes[0] == "101"
+    assert read_text(text, node_column="none").columns == ("ward", "a", "b")
+
+
+@pytest.mark.parametrize("index_col", [None, 0])
+@pytest.mark.parametrize("name", ["clean.csv", "numbered-nodes.csv", "pandas-index.csv", "totals.csv"])
+def test_a_dataframe_reads_as_its_file_does(name, index_col):
+    from_file, from_frame = read_counts(TABLES / name), read_counts(pd.read_csv(TABLES / name, index_col=index_col))
+    assert (from_frame.nodes, from_frame.columns) == (from_file.nodes, from_file.columns)
+    np.testing.assert_array_equal(from_frame.rows, from_file.rows)
+
+
+@pytest.mark.parametrize("wrap", [np.array, pd.DataFrame])
+@pytest.mark.parametrize("value", [-1.0, np.nan, np.inf])
+def test_bad_values_in_memory_name_the_place(wrap, value):
+    with pytest.raises(TopomixError, match="node '1', class '0'"):
+        read_counts(wrap([[1, 2], [value, 3]]))
