@@ -1,0 +1,34 @@
+"""Degree, peers and connectivity of a cycle of matrices."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from topomix.arrays import Indices, Matrix
+
+
+def degrees(matrix: Matrix) -> Indices:
+    """(n,) the messages that each node sends or receives in one step, whichever is more."""
+    sent = np.bincount(matrix.indices, minlength=matrix.shape[0])
+    counts: Indices = np.maximum(np.diff(matrix.indptr), sent) - (matrix.diagonal() != 0)
+    return counts
+
+
+def peers(cycle: Sequence[Matrix]) -> Indices:
+    """(n,) the other nodes that each node ever sends to or receives from."""
+    links = union(cycle)
+    return degrees(links + links.T)
+
+
+def components(cycle: Sequence[Matrix]) -> tuple[int, Indices]:
+    """The number of pieces that the graph falls into, and each node's piece."""
+    # In a doubly stochastic matrix every edge lies on a cycle, so weak and strong components agree.
+    count, labels = connected_components(union(cycle), connection="strong")
+    return count, labels
+
+
+def union(cycle: Sequence[Matrix]) -> Matrix:
+    return reduce(add, cycle)

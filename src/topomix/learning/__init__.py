@@ -1,0 +1,5 @@
+"""From a Profile to a Topology."""
+
+from topomix.learning.entry import METHODS, learn
+
+__all__ = ["METHODS", "learn"]

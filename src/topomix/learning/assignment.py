@@ -1,0 +1,77 @@
+"""The cheapest permutation for a cost that is low rank plus sparse."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from topomix.arrays import Floats, Indices, Matrix
+from topomix.errors import TopomixError
+from topomix.parallel import thread_map
+
+EXACT_NODES = 500
+MAX_EXACT_NODES = 20_000
+_ENTRIES_A_TASK = 100_000
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Giving receiver i the sender j costs `receivers[i] @ senders[j] + extra[i, j]`."""
+
+    receivers: Floats
+    senders: Floats
+    extra: Matrix
+
+
+def block_size(n: int, columns: int, exact: bool | None = None) -> int:
+    """How many nodes one assignment problem holds: all when exact, else more as the rows get longer."""
+    if exact and n > MAX_EXACT_NODES:
+        raise TopomixError(
+            f"an exact assignment for {n:,} nodes needs {8 * n * n / 1e9:,.0f} GB, and the limit is "
+            f"{MAX_EXACT_NODES:,} nodes; drop exact"
+        )
+    if exact or (exact is None and n <= EXACT_NODES):
+        return n
+    return min(max(10 * columns, 100), EXACT_NODES)
+
+
+def assign(cost: Cost, size: int, rng: np.random.Generator) -> Indices:
+    """(n,) each receiver's sender, from exact solutions of random blocks of at most `size` nodes.
+
+    With one block this is the cheapest permutation. The shuffling also breaks ties at random.
+    """
+    n = len(cost.receivers)
+    rows, columns = rng.permutation(n), rng.permutation(n)
+    blocks = -(-n // size)
+    bounds = np.arange(blocks + 1) * n // blocks
+    extra_rows, extra_columns, extra_values = _within_blocks(cost.extra, rows, columns, bounds)
+    extra_bounds = np.searchsorted(extra_rows, bounds)
+    senders = np.empty(n, dtype=np.int32)
+
+    def solve(task: Indices) -> None:
+        for block in task:
+            start, end = bounds[block : block + 2]
+            receivers, candidates = rows[start:end], columns[start:end]
+            dense = cost.receivers[receivers] @ cost.senders[candidates].T
+            own = slice(*extra_bounds[block : block + 2])
+            dense[extra_rows[own] - start, extra_columns[own] - start] += extra_values[own]
+            # Shifting a row or a column changes no choice, and saves the solver a third of its search.
+            dense -= dense.min(axis=1, keepdims=True)
+            dense -= dense.min(axis=0)
+            senders[receivers] = candidates[linear_sum_assignment(dense)[1]]
+
+    thread_map(solve, np.array_split(np.arange(blocks), min(blocks, -(-n * size // _ENTRIES_A_TASK))))
+    return senders
+
+
+def _within_blocks(extra: Matrix, rows: Indices, columns: Indices, bounds: Indices) -> tuple[Indices, Indices, Floats]:
+    """The entries that fall inside a block, at their shuffled positions, in order of row."""
+    n = len(rows)
+    row_position, column_position = np.empty((2, n), dtype=np.int32)
+    row_position[rows] = column_position[columns] = np.arange(n)
+    block_at = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
+    row_blocks = np.repeat(block_at[row_position], np.diff(extra.indptr))
+    inside = np.flatnonzero(row_blocks == block_at[column_position][extra.indices])
+    at_rows = row_position[np.searchsorted(extra.indptr, inside, side="right") - 1]
+    order = np.argsort(at_rows)
+    return at_rows[order], column_position[extra.indices[inside[order]]], extra.data[inside[order]]

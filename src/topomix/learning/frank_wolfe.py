@@ -1,0 +1,71 @@
+"""STL-FW (Le Bars et al. 2023): Frank-Wolfe on g(W) = (‖WC‖² + λ‖W − J‖²)/n, one permutation a step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from topomix.arrays import Floats, Indices, Matrix, inner, squared_norm
+from topomix.learning.assignment import Cost, assign
+from topomix.learning.connect import connect
+from topomix.learning.edges import Edges
+from topomix.progress import Progress, silent
+
+# A step this short would spend a message on a weight that changes nothing.
+_LEAST_STEP = 1e-9
+
+
+@dataclass(frozen=True)
+class Step:
+    """One move: toward the permutation `senders`, by the share `gamma`, arriving at `edges`."""
+
+    senders: Indices
+    gamma: float
+    edges: Edges
+
+
+def stl_fw(
+    deviations: Floats,
+    degree: int,
+    lam: float,
+    block: int,
+    rng: np.random.Generator,
+    progress: Progress = silent,
+) -> Edges:
+    """`degree` steps from the identity, then the least change that connects the graph."""
+    n = len(deviations)
+    edges = Edges.identity(n)
+    for done, step in enumerate(islice(steps(deviations, lam, block, rng), degree), start=1):
+        edges = step.edges
+        progress(done / (degree + 1))
+    if len(edges.weights) == 0:
+        # Equal rows and λ = 0 make g flat. Any λ then gives uniform weights on random permutations.
+        return stl_fw(np.zeros((n, 1)), degree, 1.0, block, rng, progress)
+    return connect(edges, deviations, rng)
+
+
+def steps(deviations: Floats, lam: float, block: int, rng: np.random.Generator) -> Iterator[Step]:
+    """The endless Frank-Wolfe iteration for the (n, K) matrix C."""
+    edges, mixed = Edges.identity(len(deviations)), deviations.copy()
+    while True:
+        matrix = edges.matrix()
+        senders = assign(Cost(mixed, deviations, lam * matrix), block, rng)
+        change = deviations[senders] - mixed
+        gamma = _best_step(matrix, senders, mixed, change, lam)
+        if gamma:
+            edges = edges.toward(senders, gamma)
+            mixed += gamma * change
+        yield Step(senders, gamma, edges)
+
+
+def _best_step(matrix: Matrix, senders: Indices, mixed: Floats, change: Floats, lam: float) -> float:
+    """The γ that minimises g(W + γD) for D = P − W, given `mixed` = WC and `change` = DC."""
+    n = len(senders)
+    own, shared = squared_norm(matrix.data), float(matrix[np.arange(n), senders].sum())
+    slope = inner(mixed, change) + lam * (shared - own)
+    curvature = squared_norm(change) + lam * (n - 2 * shared + own)
+    # With no bias left and λ = 0, both are rounding errors and so is their ratio.
+    if curvature <= 1e-24 * n or -slope <= _LEAST_STEP * curvature:
+        return 0.0
+    return min(-slope / curvature, 1.0)
