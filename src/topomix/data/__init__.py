@@ -1,0 +1,7 @@
+"""Data sets, and their split across nodes."""
+
+from topomix.data.datasets import DATASETS, load_dataset
+from topomix.data.examples import Examples, LabelledData, label_counts
+from topomix.data.splits import split
+
+__all__ = ["DATASETS", "Examples", "LabelledData", "label_counts", "load_dataset", "split"]

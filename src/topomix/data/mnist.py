@@ -1,0 +1,76 @@
+"""MNIST and Fashion-MNIST, which share the IDX file format."""
+
+import gzip
+import math
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topomix.data.download import Source, fetch
+from topomix.data.examples import Examples, LabelledData
+from topomix.errors import TopomixError, located
+
+MNIST = Source(
+    "mnist",
+    "https://ossci-datasets.s3.amazonaws.com/mnist/",
+    {
+        "train-images-idx3-ubyte.gz": "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873",
+        "train-labels-idx1-ubyte.gz": "md5:d53e105ee54ea40749a09fcbcd1e9432",
+        "t10k-images-idx3-ubyte.gz": "md5:9fb629c4189551a2d022fa330f9573f3",
+        "t10k-labels-idx1-ubyte.gz": "md5:ec29112dd5afa0611ce80d1b7f02629c",
+    },
+)
+FASHION_MNIST = Source(
+    "fashion-mnist",
+    "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
+    {
+        "train-images-idx3-ubyte.gz": "md5:8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+        "train-labels-idx1-ubyte.gz": "md5:25c81989df183df01b3e8a0aad5dffbe",
+        "t10k-images-idx3-ubyte.gz": "md5:bef4ecab320f06d8554ea6380940ec79",
+        "t10k-labels-idx1-ubyte.gz": "md5:bb300cfdad3c16e7a12a480ee83cd310",
+    },
+)
+_CLASSES = 10
+
+
+def load(source: Source, folder: Path | None, *, mean: float, deviation: float) -> LabelledData:
+    """Images of shape (1, 28, 28), which the model sees as (x/255 − mean)/deviation."""
+
+    def read(name: str, dimensions: int) -> NDArray[np.uint8]:
+        path = fetch(source, f"{name}.gz") if folder is None else _find(folder, name)
+        with located(path):
+            values = _read_idx(path, dimensions)
+            if dimensions == 1 and values.max(initial=0) >= _CLASSES:
+                raise TopomixError(f"it holds the label {values.max()}, but {source.name} has {_CLASSES} classes")
+        return values
+
+    def part(prefix: str) -> Examples:
+        images, labels = read(f"{prefix}-images-idx3-ubyte", 3), read(f"{prefix}-labels-idx1-ubyte", 1)
+        with located(f"{source.name} {prefix} files"):
+            return Examples(images[:, None], labels.astype(np.int64), 1 / (255 * deviation), -mean / deviation)
+
+    return LabelledData(part("train"), part("t10k"), _CLASSES)
+
+
+def _find(folder: Path, name: str) -> Path:
+    for filename in (name, f"{name}.gz", name.replace("-idx", ".idx")):
+        if (folder / filename).is_file():
+            return folder / filename
+    raise TopomixError(f"{folder} holds neither {name}.gz nor {name}")
+
+
+def _read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
+    try:
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        magic, *shape = struct.unpack_from(f">{1 + dimensions}I", content)
+    except (OSError, EOFError, zlib.error, struct.error) as error:
+        raise TopomixError(f"the file is damaged or cut off ({error})") from None
+    if magic != 0x800 + dimensions:
+        raise TopomixError(f"not an IDX file of bytes in {dimensions} dimensions")
+    values = np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions)
+    if len(values) != math.prod(shape):
+        raise TopomixError(f"the file is cut off: it holds {len(values):,} of {math.prod(shape):,} values")
+    return values.reshape(shape)

@@ -1,0 +1,37 @@
+"""Checking, before the first step, that a model and its data fit each other."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from topomix.errors import TopomixError
+from topomix.training.flat import FlatModule
+from topomix.training.node_data import ArrayData, NodeData
+from topomix.training.objective import Measure
+
+
+def try_out(model: FlatModule, data: NodeData, loss: Measure) -> tuple[Tensor, bool]:
+    """Run a few examples through the model. Return their inputs, and whether the targets are class labels."""
+    node = int(data.sizes.argmax())
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        inputs, targets = data.fetch(node, np.arange(3) % data.sizes[node])
+        try:
+            outputs = model.module.eval()(inputs.clone())
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise TopomixError(
+                f"the model cannot take {inputs.dtype} inputs of shape {tuple(inputs.shape[1:])}: {error}"
+            ) from error
+    if not torch.is_tensor(outputs):
+        raise TopomixError(f"the model must return one tensor, not a {type(outputs).__name__}")
+    labelled = not targets.is_floating_point() and outputs.ndim == targets.ndim + 1
+    if loss is cross_entropy and not labelled and targets.shape != outputs.shape:
+        raise TopomixError(
+            f"cross-entropy needs whole-number labels, one an output row, but the targets are {targets.dtype} of "
+            f"shape {tuple(targets.shape[1:])}; convert them, or give another loss"
+        )
+    if loss is cross_entropy and labelled and targets.ndim == 1 and isinstance(data, ArrayData):
+        for label in map(int, data.targets.aminmax()):
+            if not 0 <= label < outputs.shape[1]:
+                raise TopomixError(f"there is a label {label}, but the model scores 0 to {outputs.shape[1] - 1}")
+    return inputs, labelled

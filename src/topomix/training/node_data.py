@@ -1,0 +1,113 @@
+"""The nodes' examples, behind one interface whatever form the user gave them in."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Subset, TensorDataset, default_collate
+
+from topomix.arrays import Indices
+from topomix.data import Examples
+from topomix.errors import TopomixError, located
+
+
+class NodeData(Protocol):
+    sizes: Indices
+
+    def fetch(self, node: int, positions: Indices) -> tuple[Tensor, Tensor]:
+        """Inputs and targets of these examples of one node, ready for the model."""
+
+
+class ArrayData:
+    """All nodes' examples end to end in one array, so that one gather serves many nodes."""
+
+    def __init__(self, parts: Sequence[Examples], dtype: torch.dtype) -> None:
+        filled = [part for part in parts if len(part)] or parts
+        self.sizes: Indices = np.array([len(part) for part in parts])
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.scale, self.offset, self._dtype = filled[0].scale, filled[0].offset, dtype
+        self.inputs = _as_tensor(np.concatenate([part.inputs for part in filled]), dtype)
+        self.targets = _as_targets(torch.from_numpy(np.concatenate([part.targets for part in filled])), dtype)
+
+    def fetch(self, node: int, positions: Indices) -> tuple[Tensor, Tensor]:
+        return self.gather(self.starts[node] + positions)
+
+    def gather(self, rows: Indices) -> tuple[Tensor, Tensor]:
+        index = torch.from_numpy(rows)
+        inputs = self.inputs.index_select(0, index)
+        if self.scale is not None:
+            inputs = inputs.to(self._dtype).mul_(self.scale).add_(self.offset)
+        return inputs, self.targets.index_select(0, index)
+
+
+class DatasetData:
+    """Map-style Datasets, asked anew for each batch so that their random transforms stay random."""
+
+    def __init__(self, datasets: Sequence[Any], dtype: torch.dtype) -> None:
+        self.sizes: Indices = np.array([len(dataset) for dataset in datasets])
+        self._datasets, self._dtype = datasets, dtype
+
+    def fetch(self, node: int, positions: Indices) -> tuple[Tensor, Tensor]:
+        dataset = self._datasets[node]
+        batch = default_collate([dataset[position] for position in positions.tolist()])
+        if not (isinstance(batch, list) and len(batch) == 2 and all(map(torch.is_tensor, batch))):
+            raise TopomixError("each item of a data set must be a pair (input, target) of tensors or numbers")
+        inputs, targets = batch
+        return inputs.to(self._dtype) if inputs.is_floating_point() else inputs, _as_targets(targets, self._dtype)
+
+
+def node_data(datasets: Sequence[Any], names: Sequence[str], dtype: torch.dtype) -> NodeData:
+    """Wrap one data set a node: Examples, a pair (inputs, targets) of arrays, or a map-style Dataset."""
+    parts: list[Examples] = []
+    for name, dataset in zip(names, datasets, strict=True):
+        with located(name):
+            examples = _as_examples(dataset)
+            if examples is not None:
+                _check(examples, like=next((part for part in parts if len(part)), examples))
+                parts.append(examples)
+    if len(parts) == len(datasets):
+        return ArrayData(parts, dtype)
+    if any(isinstance(dataset, Examples | tuple) for dataset in datasets):
+        raise TopomixError("give every node's data as arrays, or every node's as a Dataset")
+    return DatasetData(datasets, dtype)
+
+
+def _as_examples(dataset: Any) -> Examples | None:
+    """The arrays behind a data set, if it is nothing more than arrays."""
+    if isinstance(dataset, Examples):
+        return dataset
+    if type(dataset) is Subset and (whole := _as_examples(dataset.dataset)) is not None:
+        return whole.take(np.asarray(dataset.indices, dtype=np.int64))
+    pair = dataset.tensors if type(dataset) is TensorDataset else dataset
+    if isinstance(pair, tuple | list) and len(pair) == 2 and all(hasattr(part, "shape") for part in pair):
+        inputs, targets = (np.asarray(part.detach().cpu() if torch.is_tensor(part) else part) for part in pair)
+        return Examples(inputs, targets)
+    if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")) or hasattr(dataset, "shape"):
+        raise TopomixError(f"expected (inputs, targets) or a map-style Dataset, not {type(dataset).__name__}")
+    return None
+
+
+def _check(examples: Examples, like: Examples) -> None:
+    if len(examples) == 0:
+        return
+    for role in ("inputs", "targets"):
+        values, model = getattr(examples, role), getattr(like, role)
+        if values.dtype.kind not in "biuf":
+            raise TopomixError(f"the {role} must be numbers, not {values.dtype}")
+        if values.shape[1:] != model.shape[1:]:
+            raise TopomixError(f"the {role} have shape {values.shape[1:]}, but other nodes' {model.shape[1:]}")
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise TopomixError(f"the {role} of example {np.argwhere(~np.isfinite(values))[0, 0]} are not finite")
+    if (examples.scale, examples.offset) != (like.scale, like.offset):
+        raise TopomixError("the inputs are scaled differently from other nodes'")
+
+
+def _as_tensor(values: Any, dtype: torch.dtype) -> Tensor:
+    tensor = torch.from_numpy(values)
+    return tensor.to(dtype) if tensor.is_floating_point() else tensor
+
+
+def _as_targets(targets: Tensor, dtype: torch.dtype) -> Tensor:
+    return targets.to(dtype if targets.is_floating_point() else torch.int64)
