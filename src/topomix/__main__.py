@@ -1,0 +1,3 @@
+from topomix.cli import main
+
+main()

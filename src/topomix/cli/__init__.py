@@ -1,0 +1,39 @@
+"""The `topomix` command. Each subcommand imports the library when it runs, which keeps start-up short."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import topomix
+from topomix.cli.compare import compare
+from topomix.cli.demo import demo
+from topomix.cli.inspect import inspect
+from topomix.cli.learn import learn
+from topomix.cli.terminal import printable
+from topomix.errors import MissingExtraError, TopomixError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo, learn, inspect, compare):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"topomix {topomix.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _topomix(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Learn who should talk to whom in decentralized learning, and see what it gains."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="topomix")
+    except (TopomixError, MissingExtraError, OSError) as error:
+        typer.echo(f"error: {printable(str(error))}", err=True)
+        sys.exit(1)

@@ -1,0 +1,41 @@
+"""topomix inspect"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+import topomix
+from topomix.cli.measures import measure, show_measures
+from topomix.cli.options import Decimal, Lam, NodeColumn
+from topomix.cli.terminal import say
+from topomix.errors import located
+
+
+def inspect(
+    graph: Annotated[Path, Argument(help="A graph file.")],
+    counts: Annotated[Path | None, Argument(help="The nodes' label counts, to measure the graph against.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the measures as JSON.")] = False,
+    lam: Lam = None,
+    node_column: NodeColumn = None,
+    decimal: Decimal = None,
+) -> None:
+    """Check a graph file, and measure it beside a random graph of the same degree."""
+    from topomix.formats.counts import read
+
+    topology, profile = topomix.load(graph), None
+    if counts is not None:
+        reading = read(counts, node_column, decimal)
+        with located(counts):
+            profile = reading.for_nodes(topology.nodes)
+    own, random = measure(topology, profile, lam)
+    if counts is not None:
+        say(f"Read {reading.description}.", aside=as_json)
+    if as_json:
+        echo(json.dumps({**asdict(own), "origin": topology.origin, "random": asdict(random)}, indent=2))
+        return
+    made = ", ".join(f"{name} {value}" for name, value in topology.origin.items() if value is not None)
+    say(f"{graph}: {own.nodes:,} nodes, period {own.period}" + (f"; made with {made}." if made else "."))
+    show_measures("this graph", own, random)

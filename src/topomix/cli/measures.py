@@ -1,0 +1,40 @@
+"""A graph's measures beside those of a random graph, as `learn` and `inspect` show them."""
+
+from typing import TYPE_CHECKING
+
+from topomix.cli.terminal import say, show_table
+
+if TYPE_CHECKING:
+    from topomix import Analysis, Profile, Topology
+
+_ROWS = {
+    "degree": "degree",
+    "peers": "distinct peers",
+    "bias": "bias (lower is better)",
+    "g": "g (lower is better)",
+    "p": "p (higher is better)",
+}
+
+
+def measure(graph: "Topology", profile: "Profile | None", lam: float | None) -> tuple["Analysis", "Analysis"]:
+    """The analysis of `graph`, and that of a random directed graph of its degree."""
+    from topomix import analyze
+    from topomix.graphs import random_directed
+
+    own = analyze(graph, profile, lam=lam)
+    return own, analyze(random_directed(graph.nodes, max(own.degree, 1)), profile, lam=own.lam)
+
+
+def show_measures(title: str, own: "Analysis", random: "Analysis") -> None:
+    rows = [
+        [label, *(_figure(getattr(analysis, name)) for analysis in (own, random))]
+        for name, label in _ROWS.items()
+        if getattr(own, name) is not None
+    ]
+    show_table(["", title, "random directed"], rows)
+    if not own.connected:
+        say("This graph is in pieces: its nodes can never agree on one model.")
+
+
+def _figure(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:.3g}"

@@ -1,0 +1,43 @@
+"""The topologies that a comparison can name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from topomix import graphs
+from topomix.checks import choose, whole_number
+from topomix.errors import TopomixError
+from topomix.learning import METHODS, learn
+from topomix.profile import Profile
+from topomix.topology import Topology
+
+
+@dataclass(frozen=True)
+class Request:
+    """What any topology may be built from."""
+
+    profile: Profile
+    degree: int
+    lam: float | None
+    seed: int
+
+
+def _learned(method: str, request: Request) -> Topology:
+    return learn(request.profile, request.degree, method=method, lam=request.lam, seed=request.seed)
+
+
+BUILDERS: dict[str, Callable[[Request], Topology]] = {
+    **{method: partial(_learned, method) for method in METHODS},
+    "random": lambda r: graphs.random_undirected(r.profile.nodes, r.degree, r.seed),
+    "random-directed": lambda r: graphs.random_directed(r.profile.nodes, r.degree, r.seed),
+    "ring": lambda r: graphs.ring(r.profile.nodes),
+    "complete": lambda r: graphs.complete(r.profile.nodes),
+}
+
+
+def parse(label: str, default_degree: int) -> tuple[Callable[[Request], Topology], int]:
+    """The builder and the degree that a label such as "stl-fw" or "stl-fw:5" stands for."""
+    name, colon, degree = label.partition(":")
+    if colon and not degree.isdecimal():
+        raise TopomixError(f"in the topology {label!r}, what follows the colon must be a degree, as in stl-fw:5")
+    return choose("topology", name, BUILDERS), whole_number("degree", int(degree) if colon else default_degree, 1)

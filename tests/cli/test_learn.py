@@ -1,0 +1,60 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import topomix
+from tests.guarantees import assert_same
+
+
+def test_learn_saves_what_the_library_learns_and_inspect_measures_it(command):
+    learned = command("learn counts.csv --degree 2 --seed 4 --lam 0.5 -o graph.json")
+    graph = topomix.learn("counts.csv", 2, seed=4, lam=0.5)
+    assert learned.code == 0
+    assert_same(topomix.load("graph.json"), graph)
+    expected = topomix.analyze(graph, "counts.csv")
+    for printed in (learned.out, command("inspect graph.json counts.csv").out):
+        for text in ("6 nodes and 3 classes", "'site'", "random", f"{expected.g:.3g}", f"{expected.p:.3g}"):
+            assert text in printed
+    assert json.loads(command("inspect graph.json counts.csv --json").out)["bias"] == expected.bias
+    assert json.loads(command("inspect graph.json --json").out)["bias"] is None
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("learn counts.csv --degree 0 -o new.json", "degree must be"),
+        ("learn counts.csv --degree 2 --lam -1 -o new.json", "lam must be"),
+        ("learn counts.csv --degree 2 --method best -o new.json", "unknown method 'best'"),
+        ("learn missing.csv --degree 2 -o new.json", "missing.csv"),
+        ("learn counts.csv --degree 2 -o nowhere/new.json", "no folder nowhere"),
+        ("learn counts.csv --degree 2 -o counts.csv", "not a graph file"),
+        ("inspect counts.csv", "counts.csv: not a graph file"),
+        ("inspect graph.json other.csv", "other.csv: the graph's nodes are not the table's"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(command, line, cause):
+    command("learn counts.csv --degree 2 -o graph.json")
+    Path("other.csv").write_text(Path("counts.csv").read_text().replace("hill", "\x1b[31mdale"))
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = command(line)
+    assert (result.code, result.out, result.err.count("\n")) == (1, "", 1)
+    assert cause in result.err
+    assert "\x1b" not in result.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "text"), [("learn counts.csv -d 2", 0, "bias"), ("demo", 1, 'pip install ".[train]"')]
+)
+def test_without_the_train_extra(command, line, code, text):
+    script = (
+        "import sys; sys.modules.update(dict.fromkeys(['torch', 'numba', 'sklearn', 'pooch']));"
+        "from topomix.cli import main; main()"
+    )
+    result = subprocess.run([sys.executable, "-c", script, *line.split()], capture_output=True, text=True)
+    assert result.returncode == code
+    assert text in result.stdout + result.stderr
+    assert "Traceback" not in result.stderr
