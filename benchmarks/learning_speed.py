@@ -33,18 +33,29 @@ def oracle():
 
 
 def scale():
-    for method, n, classes in [("stl-fw", n, 10) for n in (10_000, 100_000, 1_000_000)]:
+    cases = [
+        *(("stl-fw", n, 10, 10) for n in (10_000, 100_000, 1_000_000)),
+        *(("drift", n, 10, 10) for n in (100, 1000, 10_000, 30_000, 100_000)),
+        *(("drift", n, 1000, 10) for n in (100, 1000, 10_000)),
+        *(("schedule", n, 10, 2) for n in (100, 1000, 10_000)),
+    ]
+    for method, n, classes, degree in cases:
         # A new process for each size makes its peak memory its own.
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            seconds, peak = process.submit(_learn_once, method, n, classes).result()
-        print(f"{method}, {n:,} nodes, {classes} classes, degree 10: {seconds:.2f} s, {peak:.2f} GB")
+            seconds, peak, analysis = process.submit(_learn_once, method, n, classes, degree).result()
+        print(
+            f"{method}, {n:,} nodes, {classes} classes, "
+            f"degree {degree}: {seconds:.2f} s, {peak:.2f} GB; analyze {analysis:.2f} s"
+        )
 
 
-def _learn_once(method, n, classes):
-    counts, learn = dirichlet_counts(n, seed=102, classes=classes), topomix.learn
+def _learn_once(method, n, classes, degree):
+    counts, learn, analyze = dirichlet_counts(n, seed=102, classes=classes), topomix.learn, topomix.analyze
     start = time.perf_counter()
-    learn(counts, 10, method=method)
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    graph = learn(counts, degree, method=method)
+    learned, peak = time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    analyze(graph, counts)
+    return learned - start, peak, time.perf_counter() - learned
 
 
 def command():

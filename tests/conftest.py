@@ -8,7 +8,8 @@ from hypothesis import settings
 from topomix.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
-settings.load_profile("seeded")
+settings.register_profile("thorough", deadline=None, database=None, max_examples=1000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 CLEAN_TABLE = """\
 site,cat,dog,owl

@@ -44,3 +44,16 @@ def is_connected(cycle):
     for _ in range(len(reach).bit_length()):
         reach = (reach @ reach > 0).astype(float)
     return reach.all()
+
+
+def drift(cycle, c, laps=None):
+    """By running the recursion until it settles; for one matrix, by its closed form."""
+    n = len(c)
+    if laps is None:
+        (w,) = cycle
+        return np.sum(np.linalg.solve(np.eye(n) - w + 1 / n, w @ c) ** 2) / n
+    offsets, sizes = np.zeros_like(c), []
+    for w in cycle * laps:
+        offsets = w @ (offsets + c)
+        sizes.append(np.sum(offsets**2) / n)
+    return np.mean(sizes[-len(cycle) :])

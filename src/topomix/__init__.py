@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from topomix.analysis import analyze as analyze
     from topomix.experiments.comparison import compare as compare
     from topomix.experiments.settings import Settings as Settings
+    from topomix.experiments.sweep import sweep as sweep
     from topomix.formats.counts import read_counts as read_counts
     from topomix.formats.graph_file import load as load
     from topomix.learning import learn as learn
+    from topomix.learning import update as update
     from topomix.profile import Profile as Profile
     from topomix.topology import Topology as Topology
     from topomix.training import Run as Run
@@ -25,6 +27,8 @@ _HOMES = {
     "read_counts": "formats.counts",
     "load": "formats.graph_file",
     "learn": "learning",
+    "update": "learning",
+    "sweep": "experiments.sweep",
     "Profile": "profile",
     "compare": "experiments.comparison",
     "Settings": "experiments.settings",

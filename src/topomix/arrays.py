@@ -20,3 +20,12 @@ def squared_norm(values: Floats) -> float:
 def inner(left: Floats, right: Floats) -> float:
     """The sum of the entrywise product, without building that product."""
     return float(np.vdot(left, right))
+
+
+def row_products(left: Floats, left_rows: Indices, right: Floats, right_rows: Indices) -> Floats:
+    """For each e, `left[left_rows[e]] @ right[right_rows[e]]`, a few at a time so that memory stays small."""
+    products, count = np.empty(len(left_rows)), 1 + 200_000 // left.shape[1]
+    for start in range(0, len(products), count):
+        part = slice(start, start + count)
+        products[part] = np.einsum("ij,ij->i", left.take(left_rows[part], 0), right.take(right_rows[part], 0))
+    return products

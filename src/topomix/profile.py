@@ -1,14 +1,14 @@
 """What each node's data looks like."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from topomix.arrays import Floats
-from topomix.checks import distinct_names
+from topomix.arrays import Floats, Indices
+from topomix.checks import choose, distinct_names
 from topomix.errors import TopomixError, some_of
 
 
@@ -22,6 +22,7 @@ class Profile:
         rows: (n, K) label proportions, Π in the mathematics.
         sizes: (n,) each row's total before it was scaled to 1.
         kind: What the rows hold.
+        weighting: What training aims at: the mean loss of "nodes", or of "samples".
     """
 
     nodes: tuple[str, ...]
@@ -29,6 +30,7 @@ class Profile:
     rows: Floats
     sizes: Floats
     kind: Literal["labels"] = "labels"
+    weighting: str = "nodes"
 
     def __post_init__(self) -> None:
         self.rows.flags.writeable = False
@@ -43,8 +45,10 @@ class Profile:
         counts: ArrayLike,
         nodes: Iterable[object] | None = None,
         columns: Iterable[object] | None = None,
+        *,
+        relays: bool = False,
     ) -> Self:
-        """From an (n, K) table of label counts or proportions.
+        """From an (n, K) table of label counts or proportions. With `relays`, rows may be all zero.
 
         >>> Profile.from_counts([[3, 1], [0, 5]], nodes=["north", "south"]).rows.tolist()
         [[0.75, 0.25], [0.0, 1.0]]
@@ -64,15 +68,19 @@ class Profile:
                 "is not a count; counts are finite and not negative"
             )
         sizes = rows.sum(axis=1)
-        if not sizes.all():
-            empty = some_of(node_names[node] for node in np.flatnonzero(sizes == 0))
-            raise TopomixError(f"node {empty} has no examples; remove its row")
-        rows /= sizes[:, None]
+        loss_weights(sizes, "nodes", node_names, relays)
+        rows /= np.where(sizes > 0, sizes, 1)[:, None]
         return cls(node_names, class_names, rows, sizes)
 
+    def weighted(self, weighting: str | None) -> Self:
+        """The same profile under another weighting; None keeps this one."""
+        return self if weighting is None else replace(self, weighting=weighting)
+
     def deviations(self) -> Floats:
-        """(n, K) how far each row lies from the mean row, C in the mathematics."""
-        deviations: Floats = self.rows - self.rows.mean(axis=0)
+        """(n, K) how far each row lies from the mean row, times its node's weight: C in the mathematics."""
+        weights = loss_weights(self.sizes, self.weighting, self.nodes, relays=True)
+        deviations: Floats = self.rows - np.einsum("i,ij", weights, self.rows) / len(weights)
+        deviations *= weights[:, None]
         # Equal rows differ from their mean by rounding, which is no heterogeneity to learn from.
         if max(deviations.max(), -deviations.min()) < 1e-10:
             deviations[:] = 0
@@ -94,5 +102,22 @@ class Profile:
         ]
         if differences:
             raise TopomixError(f"the graph's nodes are not the table's: {'; '.join(differences)}")
-        order = [row_of[name] for name in nodes]
-        return replace(self, nodes=tuple(nodes), rows=self.rows[order], sizes=self.sizes[order])
+        return self._take([row_of[name] for name in nodes])
+
+    def without(self, nodes: Container[str]) -> Self:
+        return self._take([row for row, name in enumerate(self.nodes) if name not in nodes])
+
+    def _take(self, rows: list[int]) -> Self:
+        return replace(self, nodes=tuple(self.nodes[row] for row in rows), rows=self.rows[rows], sizes=self.sizes[rows])
+
+
+def loss_weights(sizes: Floats | Indices, weighting: str, nodes: Sequence[str], relays: bool) -> Floats:
+    """(n,) factors on the nodes' losses, with mean 1. A relay, which has no examples, gets 0."""
+    if not sizes.any():
+        raise TopomixError("no node has any examples")
+    if not (relays or sizes.all()):
+        empty = some_of(nodes[node] for node in np.flatnonzero(sizes == 0).tolist())
+        raise TopomixError(f"node {empty} has no examples; remove it, or keep it as a relay with --relays")
+    shares = choose("weighting", weighting, {"nodes": sizes > 0, "samples": sizes})
+    weights: Floats = shares / shares.mean()
+    return weights

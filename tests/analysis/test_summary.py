@@ -51,3 +51,17 @@ def test_rows_are_matched_by_name():
     assert analyze(graph, table.iloc[::-1]) == analyze(graph, table.to_numpy())
     with pytest.raises(TopomixError, match="only the graph has 'd'; only the table has 'e'"):
         analyze(graph, table.rename({"d": "e"}))
+
+
+@pytest.mark.parametrize(("n", "period", "laps"), [(7, 1, None), (30, 3, 100), (900, 1, None), (900, 3, 30)])
+def test_drift_matches_its_recursion(n, period, laps):
+    cycle, counts = [asymmetric_matrix(n, seed) for seed in range(period)], dirichlet_counts(n, 0, classes=12)
+    expected = oracles.drift(cycle, oracles.centred(counts), laps)
+    assert analyze(Topology(cycle), counts).drift == pytest.approx(expected, rel=1e-5)
+
+
+def test_drift_on_a_long_ring_has_its_closed_form():
+    n = 20_000
+    wave, eigenvalue = np.cos(2 * np.pi * np.arange(n) / n) / 2, (1 + 2 * np.cos(2 * np.pi / n)) / 3
+    drift = analyze(ring(n), np.column_stack([0.5 + wave, 0.5 - wave])).drift
+    assert drift == pytest.approx((eigenvalue / (1 - eigenvalue)) ** 2 / 4, rel=1e-4)

@@ -58,3 +58,30 @@ def test_without_the_train_extra(command, line, code, text):
     assert result.returncode == code
     assert text in result.stdout + result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_constraints_come_from_files(command):
+    Path("links.csv").write_text(
+        "from;to;ms\nnorth;south;1,5\nsouth;east;2\neast;west;2\nwest;hill;9\nhill;harbour;1\n"
+    )
+    Path("budgets.csv").write_text("north,1\n")
+    assert command("learn counts.csv -d 2 --undirected --links links.csv --budgets budgets.csv -o g.json").code == 0
+    graph = topomix.load("g.json")
+    assert graph.matrix().nnz == 6 + 2 * 5
+    assert graph.origin["budgets"] == {"north": 1}
+
+
+def test_an_empty_node_can_stay_as_a_relay(command):
+    Path("counts.csv").write_text(Path("counts.csv").read_text() + "pass,0,0,0\n")
+    assert "--relays" in command("learn counts.csv -d 2").err
+    command("learn counts.csv -d 1 --method schedule --period 4 --relays -o graph.json")
+    measures = json.loads(command("inspect graph.json counts.csv --json").out)
+    assert (measures["nodes"], measures["period"], measures["degree"]) == (7, 4, 1)
+
+
+def test_update_and_sweep(command):
+    command("learn counts.csv -d 2 -o graph.json")
+    assert "1 left, 0 joined" in command("update graph.json counts.csv --remove hill -o new.json").out
+    assert "hill" not in topomix.load("new.json").nodes
+    assert "Little is gained past degree" in command("sweep counts.csv --degrees 1-4,5 -o sweep.svg").out
+    assert "<svg" in Path("sweep.svg").read_text()

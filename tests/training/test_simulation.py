@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, mse_loss
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
 from tests.samples import asymmetric_matrix
 from tests.training.plain import assert_models_match, labelled_nodes, plain_training
-from topomix import Topology, TopomixError, simulate
+from topomix import Topology, TopomixError, learn, simulate
 from topomix.data import Examples
 from topomix.graphs import complete
 from topomix.training.job import Job, Options
@@ -137,3 +137,16 @@ def test_bad_data_is_named(bad, message):
     nodes[2] = bad
     with pytest.raises(TopomixError, match=message):
         simulate(linear, nodes, CYCLE)
+
+
+@pytest.mark.parametrize("weighting", ["nodes", "samples"])
+def test_weighting_reaches_its_own_optimum_through_a_relay(weighting):
+    rng = np.random.default_rng(0)
+    xs = [rng.standard_normal((size, 2)) for size in (60, 5, 0, 20)]
+    nodes = [(x, x @ rng.standard_normal((2, 1)) * 3) for x in xs]
+    graph = learn([[60, 0], [0, 5], [0, 0], [10, 10]], 2, weighting=weighting, relays=True)
+    make_model = lambda: nn.Linear(2, 1, bias=False).double()  # noqa: E731
+    run = simulate(make_model, nodes, graph, loss=mse_loss, epochs=2500, lr=0.01, lr_schedule="cosine", batch_size=60)
+    scales = [1 if weighting == "samples" else max(len(x), 1) ** -0.5 for x in xs]
+    x, y = (np.vstack([node[part] * scale for node, scale in zip(nodes, scales, strict=True)]) for part in (0, 1))
+    np.testing.assert_allclose(run.parameters, np.tile(np.linalg.lstsq(x, y)[0].T, (4, 1)), atol=0.015)

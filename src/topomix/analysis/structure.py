@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from topomix.arrays import Indices, Matrix
+from topomix.topology import Topology
 
 
 def degrees(matrix: Matrix) -> Indices:
@@ -32,3 +33,18 @@ def components(cycle: Sequence[Matrix]) -> tuple[int, Indices]:
 
 def union(cycle: Sequence[Matrix]) -> Matrix:
     return reduce(add, cycle)
+
+
+def is_undirected(cycle: Sequence[Matrix]) -> bool:
+    """Whether every matrix is symmetric."""
+    return all(abs(matrix - matrix.T).max() <= 1e-12 for matrix in cycle)
+
+
+def named_edges(graph: Topology) -> set[tuple[int, str, str]]:
+    """Every (step, sender, receiver) of one cycle."""
+    return {
+        (step, graph.nodes[sender], graph.nodes[receiver])
+        for step, matrix in enumerate(graph.cycle())
+        for receiver, sender in np.transpose(matrix.nonzero()).tolist()
+        if receiver != sender
+    }

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean
 
+from topomix.analysis.drift import drift
 from topomix.analysis.mixing import mixing_parameter
 from topomix.analysis.objective import DEFAULT_LAM, bias, variance
 from topomix.analysis.structure import components, degrees, peers
@@ -25,6 +26,7 @@ class Analysis:
         lam: The λ in g.
         bias: ‖WC‖²/n, averaged over the cycle.
         g: bias + λ‖W − J‖²/n, averaged over the cycle.
+        drift: The mean squared offset that builds up over many steps; infinite for a graph in pieces.
     """
 
     nodes: int
@@ -36,26 +38,33 @@ class Analysis:
     lam: float
     bias: float | None
     g: float | None
+    drift: float | None
 
 
-def analyze(graph: Topology, counts: Counts | None = None, *, lam: float | None = None) -> Analysis:
+def analyze(
+    graph: Topology, counts: Counts | None = None, *, lam: float | None = None, weighting: str | None = None
+) -> Analysis:
     """Measure `graph`, and with `counts` also how well it suits that data.
 
     Rows with names are matched to the graph's nodes by name; a bare array is taken in the graph's order.
-    `lam` defaults to the λ that the graph was learned with.
+    `lam` and `weighting` default to what the graph was learned with.
     """
-    lam = non_negative("lam", graph.origin.get("lam", DEFAULT_LAM) if lam is None else lam)
-    profile = None if counts is None else as_profile(counts, nodes=graph.nodes)
+    origin, profile = graph.origin, None
+    lam = non_negative("lam", origin.get("lam", DEFAULT_LAM) if lam is None else lam)
+    if counts is not None:
+        profile = as_profile(counts, graph.nodes, origin.get("relays", False))
+        profile = profile.weighted(weighting or origin.get("weighting"))
     n = len(graph.nodes)
     if isinstance(graph, Complete):
         zero = None if profile is None else 0.0
-        return Analysis(n, 1, degree=n - 1, peers=n - 1, connected=True, p=1.0, lam=lam, bias=zero, g=zero)
+        return Analysis(n, 1, degree=n - 1, peers=n - 1, connected=True, p=1.0, lam=lam, bias=zero, g=zero, drift=zero)
     cycle = graph.cycle()
-    mean_bias = g = None
+    mean_bias = g = settled = None
     if profile is not None:
         deviations = profile.deviations()
         mean_bias = fmean(bias(matrix, deviations) for matrix in cycle)
         g = mean_bias + lam * fmean(map(variance, cycle))
+        settled = drift(cycle, deviations)
     return Analysis(
         nodes=n,
         period=len(cycle),
@@ -66,4 +75,5 @@ def analyze(graph: Topology, counts: Counts | None = None, *, lam: float | None 
         lam=lam,
         bias=mean_bias,
         g=g,
+        drift=settled,
     )

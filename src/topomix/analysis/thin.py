@@ -18,7 +18,7 @@ def thin_product(cycle: Sequence[Matrix]) -> Matrix | None:
     """W_{T−1}⋯W_0 if some order of the nodes keeps it in a narrow band, so that its factors stay small."""
     links = union(cycle).tocoo()
     position = np.argsort(reverse_cuthill_mckee(links.tocsr()))
-    band = len(cycle) * int(np.abs(position[links.row] - position[links.col]).max())
+    band = min(len(cycle) * int(np.abs(position[links.row] - position[links.col]).max()), len(position))
     if band > min(_WIDEST_BAND, _MOST_BAND_ENTRIES // len(position)):
         return None
     product = cycle[0]

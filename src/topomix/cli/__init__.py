@@ -10,11 +10,13 @@ from topomix.cli.compare import compare
 from topomix.cli.demo import demo
 from topomix.cli.inspect import inspect
 from topomix.cli.learn import learn
+from topomix.cli.sweep import sweep
 from topomix.cli.terminal import printable
+from topomix.cli.update import update
 from topomix.errors import MissingExtraError, TopomixError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, learn, inspect, compare):
+for command in (demo, learn, inspect, sweep, update, compare):
     app.command()(command)
 
 

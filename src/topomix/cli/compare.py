@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
-from topomix.cli.options import Degree, Lam, Overwrite
+from topomix.cli.options import Degree, Lam, Overwrite, Period, Undirected, Weighting
 from topomix.cli.terminal import progress_bar, say, show_table
 from topomix.experiments.settings import Settings
 
@@ -24,10 +24,16 @@ def compare(
     model: Annotated[str, Option(help="linear, mlp, or mlp:200x100 for those hidden widths.")] = Settings.model,
     topologies: Annotated[
         str,
-        Option(help="Any of stl-fw, random, random-directed, ring, complete. stl-fw:5 has a degree of its own."),
+        Option(
+            help="Any of drift, schedule, stl-fw, random, random-directed, epidemic, ring, exponential, "
+            "one-peer-exponential, base, complete. drift:5 has a degree of its own."
+        ),
     ] = ",".join(Settings.topologies),
     degree: Degree = Settings.degree,
     lam: Lam = None,
+    period: Period = None,
+    undirected: Undirected = False,
+    weighting: Weighting = Settings.weighting,
     epochs: Annotated[int, Option(help="Passes over a node of mean size.")] = Settings.epochs,
     eval_every: Annotated[int | None, Option(help="Epochs between evaluations.  [default: a tenth]")] = None,
     lr: Annotated[float, Option(help="The step size.")] = Settings.lr,
@@ -45,7 +51,8 @@ def compare(
 
 def run_comparison(settings: Settings, output: Path, overwrite: bool) -> None:
     from topomix.experiments import comparison, folder
-    from topomix.report.curves import accuracy_figure, save_figure
+    from topomix.report.curves import accuracy_figure
+    from topomix.report.figures import save_figure
 
     folder.check_free(output, overwrite)
     with progress_bar("Training") as progress:

@@ -14,7 +14,7 @@ from topomix.experiments.settings import Settings
 DEMO = Settings(
     data="digits",
     nodes=50,
-    topologies=("stl-fw", "random-directed", "random", "complete"),
+    topologies=("schedule", "drift", "stl-fw", "random-directed", "random", "complete"),
     epochs=100,
     eval_every=5,
     lr=0.3,

@@ -1,21 +1,22 @@
 """topomix inspect"""
 
 import json
+import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
 import topomix
 from topomix.cli.measures import measure, show_measures
-from topomix.cli.options import Decimal, Lam, NodeColumn
+from topomix.cli.options import Decimal, GraphFile, Lam, NodeColumn
 from topomix.cli.terminal import say
 from topomix.errors import located
 
 
 def inspect(
-    graph: Annotated[Path, Argument(help="A graph file.")],
+    graph: GraphFile,
     counts: Annotated[Path | None, Argument(help="The nodes' label counts, to measure the graph against.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the measures as JSON.")] = False,
     lam: Lam = None,
@@ -27,15 +28,20 @@ def inspect(
 
     topology, profile = topomix.load(graph), None
     if counts is not None:
-        reading = read(counts, node_column, decimal)
+        reading = read(counts, node_column, decimal, topology.origin.get("relays", False))
         with located(counts):
             profile = reading.for_nodes(topology.nodes)
     own, random = measure(topology, profile, lam)
     if counts is not None:
         say(f"Read {reading.description}.", aside=as_json)
     if as_json:
-        echo(json.dumps({**asdict(own), "origin": topology.origin, "random": asdict(random)}, indent=2))
+        echo(json.dumps({**_plain(own), "origin": topology.origin, "random": _plain(random)}, indent=2))
         return
-    made = ", ".join(f"{name} {value}" for name, value in topology.origin.items() if value is not None)
+    made = ", ".join(f"{name} {value}" for name, value in topology.origin.items() if not isinstance(value, dict))
     say(f"{graph}: {own.nodes:,} nodes, period {own.period}" + (f"; made with {made}." if made else "."))
     show_measures("this graph", own, random)
+
+
+def _plain(analysis: "topomix.Analysis") -> dict[str, Any]:
+    """JSON has no infinity, which is the drift of a graph in pieces."""
+    return {name: None if value == math.inf else value for name, value in asdict(analysis).items()}

@@ -12,6 +12,7 @@ _ROWS = {
     "peers": "distinct peers",
     "bias": "bias (lower is better)",
     "g": "g (lower is better)",
+    "drift": "drift (lower is better)",
     "p": "p (higher is better)",
 }
 
@@ -22,7 +23,8 @@ def measure(graph: "Topology", profile: "Profile | None", lam: float | None) -> 
     from topomix.graphs import random_directed
 
     own = analyze(graph, profile, lam=lam)
-    return own, analyze(random_directed(graph.nodes, max(own.degree, 1)), profile, lam=own.lam)
+    rival = random_directed(graph.nodes, max(own.degree, 1))
+    return own, analyze(rival, profile, lam=own.lam, weighting=graph.origin.get("weighting"))
 
 
 def show_measures(title: str, own: "Analysis", random: "Analysis") -> None:

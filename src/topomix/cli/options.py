@@ -1,9 +1,22 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the checks on their output files."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from topomix.errors import TopomixError
+
+CountsFile = Annotated[Path, Argument(help="A table of label counts: a row a node, a column a class.")]
+GraphFile = Annotated[Path, Argument(help="A graph file.")]
+Method = Annotated[str, Option(help="drift (a fixed graph), schedule (a cycle of graphs) or stl-fw (the paper's).")]
+Period = Annotated[int | None, Option(help="The length of a schedule.  [default: 24]")]
+MaxPeers = Annotated[int | None, Option(help="The most distinct peers that a node has over a schedule.")]
+Undirected = Annotated[bool, Option("--undirected", help="Make every link two-way, with one weight.")]
+LinksFile = Annotated[Path | None, Option(help="The only pairs that can talk: rows of two names, and maybe a cost.")]
+CostWeight = Annotated[float, Option(help="How much link costs count against drift; 0 ignores them.")]
+Weighting = Annotated[str, Option(help="nodes: each counts the same. samples: aim at the pooled data's loss.")]
+Relays = Annotated[bool, Option("--relays", help="Keep nodes that have no examples, to pass models on.")]
 Degree = Annotated[int, Option("--degree", "-d", help="Messages that a node sends, and receives, in a step.")]
 Lam = Annotated[float | None, Option(help="λ, the weight of gradient noise against unlike data.  [default: 0.1]")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
@@ -12,3 +25,17 @@ NodeColumn = Annotated[
 ]
 Decimal = Annotated[str | None, Option(help="The decimal mark, '.' or ',', where the table leaves it unclear.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there already.")]
+
+
+def check_output(path: Path, overwrite: bool, reason: str = "exists already") -> None:
+    if not path.resolve().parent.is_dir():
+        raise TopomixError(f"{path}: cannot write, since there is no folder {path.parent}")
+    if path.is_file() and path.stat().st_size and not overwrite:
+        raise TopomixError(f"{path} {reason}; choose another name, or add --overwrite")
+
+
+def check_graph_output(path: Path, overwrite: bool) -> None:
+    """A new graph may replace an older one, but no other file unasked."""
+    from topomix.formats.graph_file import is_graph_file
+
+    check_output(path, overwrite or (path.is_file() and is_graph_file(path)), "exists and is not a graph file")

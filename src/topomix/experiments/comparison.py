@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from topomix.analysis import analyze
 from topomix.checks import whole_number
 from topomix.data import LabelledData, label_counts, load_dataset, split
 from topomix.experiments.settings import Settings
@@ -54,12 +53,12 @@ def _one_seed(settings: Settings, data: LabelledData, seed: int, progress: Progr
 
     make_model = model_factory(settings.model, data.train.inputs.shape[1:], data.classes)
     nodes = split(data.train, settings.nodes, settings.split, seed=seed, size=settings.train_size)
-    profile = Profile.from_counts(label_counts(nodes, data.classes))
+    profile = Profile.from_counts(label_counts(nodes, data.classes)).weighted(settings.weighting)
     # All graphs come first, so that one which cannot be built stops the comparison before any training.
     graphs = {}
     for label in settings.topologies:
         build, degree = parse(label, settings.degree)
-        graphs[label] = build(Request(profile, degree, settings.lam, seed))
+        graphs[label] = build(Request(profile, degree, seed, settings))
     for done, (label, graph) in enumerate(graphs.items()):
         run = simulate(
             make_model,
@@ -72,10 +71,10 @@ def _one_seed(settings: Settings, data: LabelledData, seed: int, progress: Progr
             batch_size=settings.batch_size,
             eval_every=settings.eval_every,
             seed=seed,
+            weighting=settings.weighting,
             progress=part_of(progress, done, len(graphs)),
         )
-        shape = analyze(graph)
-        history = run.history.assign(degree=shape.degree, peers=shape.peers, diverged=run.diverged)
+        history = run.history.assign(degree=run.degree, peers=run.peers, diverged=run.diverged)
         history.insert(0, "topology", label)
         history.insert(1, "seed", seed)
         yield history

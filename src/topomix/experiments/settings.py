@@ -16,9 +16,12 @@ class Settings:
     nodes: int = 100
     split: str = "shards:2"
     model: str = "linear"
-    topologies: tuple[str, ...] = ("stl-fw", "random", "complete")
+    topologies: tuple[str, ...] = ("drift", "stl-fw", "random", "complete")
     degree: int = 2
     lam: float | None = None
+    period: int | None = None
+    undirected: bool = False
+    weighting: str = "nodes"
     epochs: int = 100
     eval_every: int | None = None
     lr: float = 0.1

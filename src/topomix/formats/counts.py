@@ -1,9 +1,10 @@
 """The one way in for label counts, from a file or from memory."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from numpy.typing import ArrayLike
 
@@ -31,41 +32,38 @@ class Reading:
         return self.profile.aligned_with(nodes)
 
 
-def as_profile(counts: Counts, nodes: Sequence[str] | None = None) -> Profile:
-    return read(counts).for_nodes(nodes)
+def as_profile(counts: Counts, nodes: Sequence[str] | None = None, relays: bool = False) -> Profile:
+    return read(counts, relays=relays).for_nodes(nodes)
 
 
-def read_counts(counts: Counts, *, node_column: str | None = None, decimal: str | None = None) -> Profile:
+def read_counts(
+    counts: Counts, *, node_column: str | None = None, decimal: str | None = None, relays: bool = False
+) -> Profile:
     """Read a count table as `learn` does, with the options that settle an ambiguous one.
 
     Args:
         counts: A path, DataFrame or array.
         node_column: The title of the column of node names, or "none" if every column is a class.
         decimal: The decimal mark, "." or ",".
+        relays: Keep nodes that have no examples.
     """
-    return read(counts, node_column, decimal).profile
+    return read(counts, node_column, decimal, relays).profile
 
 
-def read(counts: Counts, node_column: str | None = None, decimal: str | None = None) -> Reading:
+def read(counts: Any, node_column: str | None = None, decimal: str | None = None, relays: bool = False) -> Reading:
     if isinstance(counts, Profile):
         return _reading(counts, True, [])
-    if not isinstance(counts, str | PathLike) and not hasattr(counts, "columns"):
-        return _reading(Profile.from_counts(counts), False, [])
+    is_path = isinstance(counts, str | PathLike)
+    if not is_path and not hasattr(counts, "columns"):
+        return _reading(Profile.from_counts(counts, relays=relays), False, [])
     # Arrays have no use for pandas, which takes longer to import than a small graph takes to learn.
     from topomix.formats.delimited import read_cells
     from topomix.formats.header import find_table
-
-    if isinstance(counts, str | PathLike):
-        with located(counts):
-            return _from_table(find_table(read_cells(counts)), node_column, decimal)
-    return _from_table(counts, node_column, decimal)  # type: ignore[arg-type]
-
-
-def _from_table(frame: "pd.DataFrame", node_column: str | None, decimal: str | None) -> Reading:
     from topomix.formats.layout import recognise
 
-    table = recognise(frame, node_column, decimal)
-    profile = Profile.from_counts(table.counts, table.nodes, table.classes)
+    with located(counts) if is_path else nullcontext():
+        table = recognise(find_table(read_cells(counts)) if is_path else counts, node_column, decimal)
+        profile = Profile.from_counts(table.counts, table.nodes, table.classes, relays=relays)
     return _reading(profile, table.nodes is not None, table.notes)
 
 

@@ -21,20 +21,31 @@ def titles_nodes(title: object) -> bool:
     return _NODE_TITLE.fullmatch(str(title)) is not None
 
 
-def find_table(cells: pd.DataFrame) -> pd.DataFrame:
-    """The rows of data, with the header as column labels. Without a header the labels are 0, 1, ..."""
+def whole_rows(cells: pd.DataFrame) -> pd.DataFrame:
+    """The header, if there is one, and the rows of data."""
     cells = _without_margins(cells)
-    first, last = cells.iloc[0].tolist(), cells.iloc[:, -1]
+    first = cells.iloc[0].tolist()
     # R writes no title above its row names, which leaves the header one cell short.
     if first[-1] is None and len(cells) > 1 and first.count(None) == 1 and not is_number(cells.iat[1, 0]):
-        cells.iloc[0] = first = ["", *first[:-1]]
-        last = cells.iloc[:, -1]
-    if last.isna().any():
-        line = last.index[last.isna()][0]
+        cells.iloc[0] = ["", *first[:-1]]
+    short = cells.index[cells.iloc[:, -1].isna()]
+    if len(short):
         raise TopomixError(
-            f"line {line} has {cells.loc[line].count()} cells where other lines have {cells.shape[1]}; "
+            f"line {short[0]} has {cells.loc[short[0]].count()} cells where other lines have {cells.shape[1]}; "
             "the file may be cut off"
         )
+    return cells
+
+
+def likely_decimal(table: pd.DataFrame) -> str | None:
+    """The decimal mark to assume where both would do: only commas between cells make the point a safe one."""
+    return "." if table.attrs.get("delimiter", ",") == "," else None
+
+
+def find_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """The rows of data, with the header as column labels. Without a header the labels are 0, 1, ..."""
+    cells = whole_rows(cells)
+    first = cells.iloc[0].tolist()
     if not _is_header(first, cells.iloc[1:]):
         return cells.set_axis(range(cells.shape[1]), axis=1)
     if len(cells) == 1:

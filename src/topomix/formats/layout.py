@@ -9,7 +9,7 @@ import pandas as pd
 
 from topomix.arrays import Floats
 from topomix.errors import TopomixError, some_of
-from topomix.formats.header import titles_nodes
+from topomix.formats.header import likely_decimal, titles_nodes
 from topomix.formats.numbers import is_number, to_numbers
 
 NO_NODE_COLUMN = "none"
@@ -113,7 +113,7 @@ def _long(names: "pd.Series[Any]", rest: pd.DataFrame, label: int, decimal: str 
 
 def _counts(body: pd.DataFrame, nodes: list[str] | None, decimal: str | None) -> Floats:
     cells = body.to_numpy()
-    counts = to_numbers(cells, decimal, likely="." if body.attrs.get("delimiter", ",") == "," else None)
+    counts = to_numbers(cells, decimal, likely=likely_decimal(body))
     if not counts.min() >= 0:
         row, column = np.argwhere(~(counts >= 0))[0]
         raise TopomixError(

@@ -12,7 +12,7 @@ from topomix.arrays import Indices, Mask, Matrix
 from topomix.checks import whole_number
 from topomix.errors import TopomixError
 from topomix.graphs.weights import metropolis, mixing_matrix
-from topomix.topology import Complete, Topology, check_size, node_names
+from topomix.topology import Complete, Process, Topology, check_size, node_names
 
 _MOST_ROUNDS = 20
 _SWAPS_AN_EDGE = 2.5
@@ -45,6 +45,15 @@ def random_undirected(nodes: int | Sequence[object], degree: int, seed: int = 0)
         pairs = np.vstack([pairs, np.arange(n // 2)[:, None] + [0, n // 2]])
     _shuffle(pairs, n, rng, directed=False)
     return Topology(metropolis(n, rng.permutation(n)[pairs]), names, origin)
+
+
+def epidemic(nodes: int | Sequence[object], degree: int, seed: int = 0) -> Topology:
+    """A new random directed graph at every step."""
+    names, degree, seed = node_names(nodes), whole_number("degree", degree, 1), whole_number("seed", seed, 0)
+    origin = {"method": "epidemic", "degree": degree, "seed": seed}
+    if degree >= len(names) - 1:
+        return Complete(names, origin)
+    return Process(lambda step: directed_matrix(len(names), degree, np.random.default_rng([seed, step])), names, origin)
 
 
 def directed_matrix(n: int, degree: int, rng: np.random.Generator) -> Matrix:

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array, eye_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from topomix.arrays import Floats, Indices, Matrix
+from topomix.arrays import Floats, Indices, Matrix, row_products
 from topomix.errors import TopomixError
 from topomix.parallel import thread_map
 
 EXACT_NODES = 500
 MAX_EXACT_NODES = 20_000
 _ENTRIES_A_TASK = 100_000
+_COST_LEVELS = 1000
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Cost:
 
     receivers: Floats
     senders: Floats
-    extra: Matrix
+    extra: Matrix | Floats
 
 
 def block_size(n: int, columns: int, exact: bool | None = None) -> int:
@@ -35,18 +38,23 @@ def block_size(n: int, columns: int, exact: bool | None = None) -> int:
     return min(max(10 * columns, 100), EXACT_NODES)
 
 
-def assign(cost: Cost, size: int, rng: np.random.Generator) -> Indices:
+def assign(cost: Cost, size: int, rng: np.random.Generator, *, from_identity: bool = False) -> Indices:
     """(n,) each receiver's sender, from exact solutions of random blocks of at most `size` nodes.
 
-    With one block this is the cheapest permutation. The shuffling also breaks ties at random.
+    With one block this is the cheapest permutation. The shuffling also breaks ties at random. With
+    `from_identity` a block's senders are those of the same index as its receivers, so that nothing has to move.
     """
     n = len(cost.receivers)
-    rows, columns = rng.permutation(n), rng.permutation(n)
+    rows = rng.permutation(n)
+    columns = rows if from_identity else rng.permutation(n)
+    senders = np.empty(n, dtype=np.int32)
+    if isinstance(cost.extra, np.ndarray):
+        senders[rows] = columns[_solve((cost.receivers @ cost.senders.T + cost.extra)[rows][:, columns])]
+        return senders
     blocks = -(-n // size)
     bounds = np.arange(blocks + 1) * n // blocks
     extra_rows, extra_columns, extra_values = _within_blocks(cost.extra, rows, columns, bounds)
     extra_bounds = np.searchsorted(extra_rows, bounds)
-    senders = np.empty(n, dtype=np.int32)
 
     def solve(task: Indices) -> None:
         for block in task:
@@ -55,13 +63,30 @@ def assign(cost: Cost, size: int, rng: np.random.Generator) -> Indices:
             dense = cost.receivers[receivers] @ cost.senders[candidates].T
             own = slice(*extra_bounds[block : block + 2])
             dense[extra_rows[own] - start, extra_columns[own] - start] += extra_values[own]
-            # Shifting a row or a column changes no choice, and saves the solver a third of its search.
-            dense -= dense.min(axis=1, keepdims=True)
-            dense -= dense.min(axis=0)
-            senders[receivers] = candidates[linear_sum_assignment(dense)[1]]
+            senders[receivers] = candidates[_solve(dense)]
 
     thread_map(solve, np.array_split(np.arange(blocks), min(blocks, -(-n * size // _ENTRIES_A_TASK))))
     return senders
+
+
+def assign_within(cost: Cost, allowed: Matrix) -> Indices:
+    """The cheapest permutation that uses only `allowed` entries and the diagonal."""
+    pattern = (allowed + eye_array(allowed.shape[0], dtype=allowed.dtype)).tocsr()
+    rows, columns = pattern.tocoo().coords
+    values = row_products(cost.receivers, rows, cost.senders, columns) + cost.extra[rows, columns]
+    values -= np.minimum.reduceat(values, pattern.indptr[:-1])[rows]
+    # SciPy's sparse solver can loop for ever on fractional costs, and takes a cost of 0 for no entry.
+    whole = 1 + np.rint(values * (_COST_LEVELS / (values.max() or 1)))
+    order: Indices = min_weight_full_bipartite_matching(csr_array((whole, pattern.indices, pattern.indptr)))[1]
+    return order
+
+
+def _solve(dense: Floats) -> Indices:
+    # Shifting a row or a column changes no choice, and saves the solver a third of its search.
+    dense -= dense.min(axis=1, keepdims=True)
+    dense -= dense.min(axis=0)
+    order: Indices = linear_sum_assignment(dense)[1]
+    return order
 
 
 def _within_blocks(extra: Matrix, rows: Indices, columns: Indices, bounds: Indices) -> tuple[Indices, Indices, Floats]:

@@ -7,36 +7,44 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import KDTree
 
-from topomix.analysis.structure import components
 from topomix.arrays import Floats, Indices
+from topomix.learning.constraints import Constraints
 from topomix.learning.edges import Edges
 
 _SORTING_COLUMNS = 16
 
 
-def connect(edges: Edges, deviations: Floats, rng: np.random.Generator) -> Edges:
-    """Swap senders between pieces until there is one, raising the bias as little as this search can.
+def connect(edges: Edges, pieces: Indices, rows: Floats, rng: np.random.Generator, constraints: Constraints) -> Edges:
+    """Swap senders between `pieces` to join them, changing the mix of `rows` that nodes receive only a little.
 
-    Two receivers in different pieces that swap senders within one permutation join their pieces. Candidates
-    are receivers whose senders have similar data, and a spanning tree over the pieces picks the cheapest.
+    Two edges of equal weight in different pieces that swap senders join those pieces. Candidates are edges whose
+    senders are alike, and a spanning tree over the pieces picks the cheapest. A directed graph with no limit on
+    its links always ends up connected; any other may not.
     """
-    matrix = edges.matrix()
-    count, piece = components([matrix])
-    if count == 1:
+    if not pieces.any():
         return edges
-    # The heaviest layer makes the strongest bridges.
-    layer = int(edges.weights.argmax())
-    senders, weight = edges.senders.copy(), edges.weights[layer]
-    order = _similar_first(deviations[senders[layer]], rng)
-    crossing = piece[order[:-1]] != piece[order[1:]]
-    left, right = order[:-1][crossing], order[1:][crossing]
-    mixed = matrix @ deviations
-    change = weight * (deviations[senders[layer, right]] - deviations[senders[layer, left]])
-    harm = np.einsum("ij,ij->i", change, change + mixed[left] - mixed[right])
-    chosen, targets = _spanning(piece[left], piece[right], harm, count), senders[layer].tolist()
-    for one, other in zip(left[chosen].tolist(), right[chosen].tolist(), strict=True):
-        targets[one], targets[other] = targets[other], targets[one]
-    senders[layer] = targets
+    # The heaviest edges make the strongest bridges. One for each receiver is enough to choose from.
+    weight, slot_of = edges.weights.max(), np.full(edges.n, -1)
+    heaviest = rng.permutation(np.flatnonzero(edges.weights == weight))
+    slot_of[edges.receivers[heaviest]] = heaviest
+    slots = slot_of[slot_of >= 0]
+    if constraints.links is None:
+        slots = slots[_similar_first(rows[edges.senders[slots]], rng)]
+        left, right = slots[:-1], slots[1:]
+    else:
+        left, right = (
+            slots[ends] for ends in constraints.links[edges.receivers[slots]][:, edges.senders[slots]].nonzero()
+        )
+    one, other = edges.receivers[left], edges.receivers[right]
+    usable = (pieces[one] != pieces[other]) & constraints.allows(other, edges.senders[left])
+    left, right, one, other = left[usable], right[usable], one[usable], other[usable]
+    mixed, change = edges.matrix() @ rows, weight * (rows[edges.senders[right]] - rows[edges.senders[left]])
+    harm = np.einsum("ij,ij->i", change, change + mixed[one] - mixed[other])
+    chosen, senders = _spanning(pieces[one], pieces[other], harm, pieces.max() + 1), edges.senders.copy()
+    for first, second in zip(left[chosen].tolist(), right[chosen].tolist(), strict=True):
+        # With links, an edge that has swapped once may no longer be allowed its second swap.
+        if constraints.links is None or (senders[[first, second]] == edges.senders[[first, second]]).all():
+            senders[first], senders[second] = senders[second], senders[first]
     return replace(edges, senders=senders)
 
 

@@ -1,37 +1,56 @@
 """The form in which the learners hold a matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from topomix.arrays import Floats, Indices, Matrix
+from topomix.graphs.weights import mixing_matrix
 
 
 @dataclass(frozen=True)
 class Edges:
-    """A matrix as weighted permutations: in layer k, receiver i gives `weights[k]` to `senders[k, i]`.
+    """A list of edges: node `receivers[e]` gives the weight `weights[e]` to node `senders[e]`.
 
-    What the layers leave of 1 is each node's weight on itself. So the matrix is doubly stochastic, and its
-    degree is at most the number of layers, by construction.
+    What its edges leave of 1 is a node's weight on itself. Moves only exchange the senders of edges of equal
+    weight, which keeps every degree and every sum. An edge from a node to itself, a second copy of an edge and
+    an edge of weight 0 all hold spare capacity that a later move can use.
+
+    When `undirected`, each edge also runs the other way.
     """
 
+    n: int
+    receivers: Indices
     senders: Indices
     weights: Floats
+    undirected: bool = False
 
     @classmethod
-    def identity(cls, n: int) -> "Edges":
-        return cls(np.empty((0, n), dtype=np.int32), np.empty(0))
+    def none(cls, n: int, undirected: bool = False) -> Self:
+        return cls(n, np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0), undirected)
 
-    def toward(self, senders: Indices, share: float) -> "Edges":
-        """(1 − share) · this + share · the permutation."""
-        return Edges(np.vstack([self.senders, senders]), np.append((1 - share) * self.weights, share))
+    def plus(self, receivers: Indices, senders: Indices, weights: Floats | float) -> Self:
+        return replace(
+            self,
+            receivers=np.concatenate([self.receivers, receivers], dtype=np.int32),
+            senders=np.concatenate([self.senders, senders], dtype=np.int32),
+            weights=np.concatenate([self.weights, np.broadcast_to(weights, len(senders))]),
+        )
+
+    def toward(self, senders: Indices, share: float) -> Self:
+        """(1 − share) · this + share · the permutation in which node i receives from `senders[i]`."""
+        return replace(self, weights=(1 - share) * self.weights).plus(np.arange(self.n), senders, share)
+
+    def select(self, chosen: Indices | np.ndarray) -> Self:
+        return replace(
+            self, receivers=self.receivers[chosen], senders=self.senders[chosen], weights=self.weights[chosen]
+        )
 
     def matrix(self) -> Matrix:
-        layers, n = self.senders.shape
-        columns = np.column_stack([np.arange(n, dtype=np.int32), self.senders.T])
-        weights = np.tile(np.append(1 - self.weights.sum(), self.weights), n)
-        starts = np.arange(n + 1, dtype=np.int32) * (layers + 1)
-        matrix = csr_array((weights, columns.ravel(), starts), shape=(n, n))
-        matrix.sum_duplicates()
+        if not self.undirected:
+            return mixing_matrix(self.n, self.receivers, self.senders, self.weights)
+        ends = np.stack([self.receivers, self.senders])
+        matrix = mixing_matrix(self.n, ends, ends[::-1], self.weights)
+        matrix.eliminate_zeros()
         return matrix

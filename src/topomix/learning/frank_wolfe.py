@@ -1,15 +1,17 @@
 """STL-FW (Le Bars et al. 2023): Frank-Wolfe on g(W) = (‖WC‖² + λ‖W − J‖²)/n, one permutation a step."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
+from topomix.analysis.structure import components
 from topomix.arrays import Floats, Indices, Matrix, inner, squared_norm
-from topomix.learning.assignment import Cost, assign
+from topomix.learning.assignment import Cost, assign, block_size
 from topomix.learning.connect import connect
 from topomix.learning.edges import Edges
+from topomix.learning.problem import Problem
 from topomix.progress import Progress, silent
 
 # A step this short would spend a message on a weight that changes nothing.
@@ -25,29 +27,26 @@ class Step:
     edges: Edges
 
 
-def stl_fw(
-    deviations: Floats,
-    degree: int,
-    lam: float,
-    block: int,
-    rng: np.random.Generator,
-    progress: Progress = silent,
-) -> Edges:
-    """`degree` steps from the identity, then the least change that connects the graph."""
-    n = len(deviations)
-    edges = Edges.identity(n)
-    for done, step in enumerate(islice(steps(deviations, lam, block, rng), degree), start=1):
+def stl_fw(problem: Problem, progress: Progress = silent) -> list[Matrix]:
+    return [stl_fw_edges(problem, progress).matrix()]
+
+
+def stl_fw_edges(problem: Problem, progress: Progress) -> Edges:
+    """A step from the identity for each unit of degree, then the least change that connects the graph."""
+    deviations, rng = problem.deviations, np.random.default_rng(problem.seed)
+    block = block_size(len(deviations), deviations.shape[1], problem.exact)
+    for done, step in enumerate(islice(steps(deviations, problem.lam, block, rng), problem.degree), start=1):
         edges = step.edges
-        progress(done / (degree + 1))
+        progress(done / (problem.degree + 1))
     if len(edges.weights) == 0:
-        # Equal rows and λ = 0 make g flat. Any λ then gives uniform weights on random permutations.
-        return stl_fw(np.zeros((n, 1)), degree, 1.0, block, rng, progress)
-    return connect(edges, deviations, rng)
+        # Equal rows and λ = 0 make g flat. Any other λ gives them even weights on random permutations.
+        return stl_fw_edges(replace(problem, lam=1.0), progress)
+    return connect(edges, components([edges.matrix()])[1], deviations, rng, problem.constraints)
 
 
 def steps(deviations: Floats, lam: float, block: int, rng: np.random.Generator) -> Iterator[Step]:
     """The endless Frank-Wolfe iteration for the (n, K) matrix C."""
-    edges, mixed = Edges.identity(len(deviations)), deviations.copy()
+    edges, mixed = Edges.none(len(deviations)), deviations.copy()
     while True:
         matrix = edges.matrix()
         senders = assign(Cost(mixed, deviations, lam * matrix), block, rng)

@@ -11,7 +11,8 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from topomix.checks import whole_number
-from topomix.errors import TopomixError, located, some_of
+from topomix.errors import TopomixError, located
+from topomix.profile import loss_weights
 from topomix.progress import Progress, silent
 from topomix.training.batches import Batches, node_keys
 from topomix.training.fit import try_out
@@ -44,6 +45,8 @@ class Options:
     metrics: Mapping[str, Measure] | None = None
     rule: Rule = DSGD()
     aggregator: Aggregator = weighted_mean
+    weighting: str = "nodes"
+    relays: bool = False
 
     def __post_init__(self) -> None:
         whole_number("epochs", self.epochs, 1)
@@ -69,9 +72,7 @@ class Job:
         self.state = State(0, parameters, buffers, options.rule.reset(parameters))
 
         data = node_data(datasets, [f"node {name!r}" for name in self.nodes], self.model.dtype)
-        if not data.sizes.all():
-            empty = some_of(name for name, size in zip(self.nodes, data.sizes, strict=True) if not size)
-            raise TopomixError(f"node {empty} has no examples")
+        weights = loss_weights(data.sizes, options.weighting, self.nodes, options.relays)
         sample, labelled = try_out(self.model, data, options.loss)
         backend = choose_backend(self.model, data, Objective(options.loss), node_keys(options.seed, block), sample)
         self.epoch_steps = math.ceil(data.sizes.mean() / options.batch_size)
@@ -81,6 +82,7 @@ class Job:
             options.rule,
             Mixer(planner, aggregator=options.aggregator),
             step_size_schedule(options.lr, options.lr_schedule, options.epochs * self.epoch_steps),
+            None if (weights == 1).all() else torch.tensor(weights, dtype=self.model.dtype),
         )
 
         self.scorer = None
@@ -107,14 +109,24 @@ class Job:
                 break
         first, last = (row.get("loss_mean", 0.0) for row in (rows[0], rows[-1]))
         diverged = not (finite and last <= _BLOWN_UP * max(abs(first), 1))
-        return Run(self.nodes, pd.DataFrame(rows), diverged, state.parameters, state.buffers, self.model)
+        traffic = self.loop.mixer.traffic
+        return Run(
+            self.nodes,
+            pd.DataFrame(rows),
+            diverged,
+            traffic.degree,
+            traffic.peers,
+            state.parameters,
+            state.buffers,
+            self.model,
+        )
 
     def _evaluate(self, finite: bool) -> dict[str, float]:
         state = self.state
         row: dict[str, float] = {
             "epoch": state.step // self.epoch_steps,
             "step": state.step,
-            "bytes_sent": self.loop.mixer.bytes_sent,
+            "bytes_sent": self.loop.mixer.traffic.bytes_sent,
         }
         if self.scorer is None:
             return row

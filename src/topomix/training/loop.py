@@ -29,12 +29,15 @@ class Loop:
     rule: Rule
     mixer: Mixer
     step_size: Callable[[int], float]
+    loss_weights: Tensor | None = None
 
     def run(self, state: State, until: int) -> Iterator[int]:
         """Advance `state` in place to step `until`, yielding the count of steps after each one."""
         while state.step < until:
             step = state.step
             gradients = self.backend.gradients(state.parameters, state.buffers, self.batches.at(step))
+            if self.loss_weights is not None:
+                gradients *= self.loss_weights[:, None]
             mix = partial(self.mixer.mix, step=step)
             state.parameters = self.rule.update(state.parameters, gradients, state.memory, self.step_size(step), mix)
             if state.buffers.shape[1]:

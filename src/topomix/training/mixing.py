@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from topomix.arrays import Matrix
 from topomix.topology import Complete
+from topomix.training.traffic import Traffic
 
 
 class Planner(Protocol):
@@ -73,21 +73,22 @@ def weighted_mean(inbox: Inbox) -> Tensor:
 
 @dataclass
 class Mixer:
-    """Mixes a block's rows, and counts the bytes that all nodes send to do so."""
+    """Mixes a block's rows, and keeps count of what all nodes send to do so."""
 
     planner: Planner
     transport: Transport = field(default_factory=InProcess)
     aggregator: Aggregator = weighted_mean
-    bytes_sent: int = 0
+    traffic: Traffic = field(default_factory=Traffic)
     _routes: dict[int, tuple[Fetch, list[Tensor], int]] = field(default_factory=dict)
 
     def mix(self, rows: Tensor, step: int) -> Tensor:
         n, row_bytes = len(self.planner.nodes), rows.shape[1] * rows.element_size()
         if isinstance(self.planner, Complete) and self.aggregator is weighted_mean:
-            self.bytes_sent += n * (n - 1) * row_bytes
+            self.traffic.note_complete(n)
+            self.traffic.bytes_sent += n * (n - 1) * row_bytes
             return (self.transport.total(rows.sum(dim=0)) / n).repeat(len(rows), 1)
         fetch, edges, messages = self._route(step, rows)
-        self.bytes_sent += messages * row_bytes
+        self.traffic.bytes_sent += messages * row_bytes
         return self.aggregator(Inbox(fetch(rows), *edges))
 
     def _route(self, step: int, like: Tensor) -> tuple[Fetch, list[Tensor], int]:
@@ -101,5 +102,5 @@ class Mixer:
             fetch, own = self.transport.route(matrix)
             parts = (own.indices, torch.int64), (own.data, like.dtype), (own.indptr, torch.int64)
             edges = [torch.as_tensor(values, dtype=dtype, device=like.device) for values, dtype in parts]
-            self._routes[phase] = fetch, edges, int(matrix.nnz - np.count_nonzero(matrix.diagonal()))
+            self._routes[phase] = fetch, edges, self.traffic.note(matrix)
         return self._routes[phase]

@@ -19,12 +19,16 @@ class Run:
         history: A row an evaluation: `epoch`, `step`, `bytes_sent` by all nodes so far, and for the loss and
             each metric its `_mean`, `_min` and `_max` over nodes.
         diverged: Whether the loss blew up. A run stops once it holds NaN or infinity, with NaN for its scores.
+        degree: The most messages that any node sent, or received, for one mixing.
+        peers: The most distinct nodes that any node exchanged messages with.
         parameters: (nodes, P) each node's trainable parameters, flattened.
     """
 
     nodes: tuple[str, ...]
     history: pd.DataFrame = field(repr=False)
     diverged: bool
+    degree: int
+    peers: int
     parameters: Tensor = field(repr=False)
     _buffers: Tensor = field(repr=False)
     _model: FlatModule = field(repr=False)

@@ -33,6 +33,8 @@ def simulate(
     metrics: Mapping[str, Measure] | None = None,
     rule: Rule = DSGD(),
     aggregator: Aggregator = weighted_mean,
+    weighting: str | None = None,
+    relays: bool = False,
     progress: Progress = silent,
 ) -> Run:
     """Train one model a node, each on its own data, mixing over `graph` at every step.
@@ -54,6 +56,9 @@ def simulate(
         metrics: More such functions, by name. The default is accuracy, when the targets are labels.
         rule: The update rule.
         aggregator: How a node combines the rows that it receives.
+        weighting: "nodes" minimises the mean of the nodes' losses, "samples" the loss of their pooled data. By
+            default it is what the graph was learned for.
+        relays: Allow nodes with no examples, which only pass models on. A graph learned with relays does so.
         progress: Called with the fraction done.
     """
     planner = _as_planner(graph, node_datasets)
@@ -64,7 +69,11 @@ def simulate(
         node_datasets = [by_name[name] for name in planner.nodes]
     if len(node_datasets) != len(planner.nodes):
         raise TopomixError(f"the graph has {len(planner.nodes)} nodes, but there are {len(node_datasets)} data sets")
-    options = Options(epochs, lr, lr_schedule, batch_size, eval_every, seed, loss, metrics, rule, aggregator)
+    origin = getattr(planner, "origin", {})
+    weighting, relays = weighting or origin.get("weighting", "nodes"), relays or origin.get("relays", False)
+    options = Options(
+        epochs, lr, lr_schedule, batch_size, eval_every, seed, loss, metrics, rule, aggregator, weighting, relays
+    )
     return Job(make_model, node_datasets, planner, test, options).run(progress)
 
 

@@ -1,0 +1,45 @@
+"""topomix update"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import topomix
+from topomix.cli import options as shared
+from topomix.cli.measures import measure, show_measures
+from topomix.cli.terminal import progress_bar, say
+
+
+def update(
+    graph: shared.GraphFile,
+    output: Annotated[Path, Option("--output", "-o", help="Where to save the new graph.")],
+    counts: Annotated[Path | None, Argument(help="Label counts of every node of the new graph.")] = None,
+    remove: Annotated[list[str] | None, Option(help="A node to leave out; may be repeated.")] = None,
+    links: shared.LinksFile = None,
+    seed: shared.Seed = 0,
+    relays: shared.Relays = False,
+    node_column: shared.NodeColumn = None,
+    decimal: shared.Decimal = None,
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Remove or add nodes in a topology, moving few edges."""
+    from topomix.analysis.structure import named_edges
+    from topomix.formats.counts import read
+
+    shared.check_graph_output(output, overwrite)
+    old, profile = topomix.load(graph), None
+    if counts is not None:
+        reading = read(counts, node_column, decimal, relays or old.origin.get("relays", False))
+        profile = reading.profile
+    with progress_bar("Updating") as progress:
+        new = topomix.update(old, profile, remove=remove or (), links=links, seed=seed, progress=progress)
+    new.save(output)
+    if profile is not None:
+        say(f"Read {reading.description}.")
+        profile = profile.without(set(remove or ()))
+    before, after = named_edges(old), named_edges(new)
+    left, joined = len({*old.nodes} - {*new.nodes}), len({*new.nodes} - {*old.nodes})
+    say(f"Nodes: {left:,} left, {joined:,} joined. Edges: {len(before & after):,} kept, {len(after - before):,} new.")
+    show_measures("new graph", *measure(new, profile, None))
+    say(f"Saved {output}.")

@@ -1,0 +1,48 @@
+"""A fixed graph with little drift: search over edges, then over weights."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from topomix.analysis.drift import drift
+from topomix.arrays import Mask, Matrix
+from topomix.learning.edges import Edges
+from topomix.learning.frank_wolfe import stl_fw_edges
+from topomix.learning.objective import drift_objective
+from topomix.learning.problem import Problem
+from topomix.learning.refit import refit
+from topomix.learning.rewire import Rewiring
+from topomix.learning.start import connected_start, fill
+from topomix.progress import Progress, part_of, silent
+
+_NODE_ROUNDS = 400_000
+
+
+def least_drift(problem: Problem, progress: Progress = silent) -> list[Matrix]:
+    constraints, rewiring = problem.constraints, problem.rewiring()
+    if constraints.undirected or constraints.links is not None or np.ptp(constraints.budgets):
+        (start,) = connected_start(problem, rewiring.weight)
+        return [polish(start, problem, rewiring, progress=progress)]
+    rival = stl_fw_edges(problem, part_of(progress, 0, 10))
+    if problem.degree == 1:
+        (start,) = connected_start(problem, rewiring.weight)
+    else:
+        even = replace(rival, weights=np.full(len(rival.weights), rewiring.weight))
+        start = fill(even, constraints, rewiring.weight, rewiring.rng)
+    found = polish(start, problem, rewiring, progress=lambda fraction: progress(0.1 + 0.85 * fraction))
+    # The search also weighs noise, and can give up more drift for it than STL-FW does.
+    return [min(found, rival.matrix(), key=lambda matrix: drift([matrix], problem.deviations))]
+
+
+def polish(
+    edges: Edges, problem: Problem, rewiring: Rewiring, movable: Mask | None = None, progress: Progress = silent
+) -> Matrix:
+    """Rewire connected `edges`, and then refit their weights."""
+    objective = drift_objective(problem.components, problem.noise_weight)
+    # Most of the gain comes in the first few rounds for each unit of degree. Small graphs can afford the rest.
+    effort = min(max(_NODE_ROUNDS // edges.n, 15), 100)
+    rounds = effort + (2 + effort // 25) * problem.degree
+    if problem.constraints.undirected or problem.constraints.links is not None:
+        rounds *= 3
+    edges = rewiring.improve(edges, objective, rounds, movable=movable, progress=part_of(progress, 0, 2))
+    return refit(edges.matrix(), objective, min(effort, 40), edges.undirected, part_of(progress, 1, 2))

@@ -1,0 +1,118 @@
+"""What the searches minimise, and its gradient."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from topomix.arrays import Floats, Indices, Matrix, row_products, squared_norm
+
+DENSE_NODES = 200
+_MOST_COLUMNS = 128
+_DISCOUNT = 0.98
+_MOST_SWEEPS = 40
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """Half the gradient in W: `left` `right`ᵀ + `extra`. `right` holds what each node is about to send.
+
+    `extra` comes from the noise. `one_step_noise` says that it is λW, whose curvature is exactly λ.
+    """
+
+    left: Floats
+    right: Floats
+    extra: Floats | Matrix
+    one_step_noise: bool = True
+
+    def at(self, receivers: Indices, senders: Indices) -> Floats:
+        entries: Floats = row_products(self.left, receivers, self.right, senders) + self.extra[receivers, senders]
+        return entries
+
+
+class Objective(Protocol):
+    @property
+    def lam(self) -> float: ...
+
+    @property
+    def steps(self) -> int:
+        """How many steps' offsets the value adds up."""
+
+    def evaluate(self, matrix: Matrix) -> tuple[float, Callable[[], Gradient]]:
+        """The value for this matrix, and a function that works out the gradient there if it is wanted."""
+
+
+def drift_objective(deviations: Floats, lam: float) -> Objective:
+    """n times (drift + λ · noise) of a fixed, connected graph."""
+    return _Exact(deviations, lam / 2) if len(deviations) <= DENSE_NODES else _Iterative(deviations, lam)
+
+
+def compressed(deviations: Floats) -> Floats:
+    """C in its principal directions. Only CCᵀ matters, so this loses nothing up to a rank of 128."""
+    n, columns = deviations.shape
+    tall = n >= columns
+    energies, directions = np.linalg.eigh(deviations.T @ deviations if tall else deviations @ deviations.T)
+    kept = slice(-min(max(1, int(np.sum(energies > 1e-12 * energies[-1]))), _MOST_COLUMNS), None)
+    result: Floats = deviations @ directions[:, kept] if tall else directions[:, kept] * np.sqrt(abs(energies[kept]))
+    return result
+
+
+@dataclass(frozen=True)
+class _Exact:
+    """With R = (I − W + J)⁻¹, the offsets are E = RC − C, and the gradient of ‖E‖²/2 is RᵀE (RC)ᵀ.
+
+    Noise is Σ σ²/(1 − σ²) over the singular values of W − J. For a symmetric W that is Σ_t ‖W^t − J‖². For a
+    directed one it is about twice that, hence the half, and it keeps p = 1 − σ²_max from being traded away.
+    """
+
+    deviations: Floats
+    lam: float
+    steps = 1
+
+    def evaluate(self, matrix: Matrix) -> tuple[float, Callable[[], Gradient]]:
+        identity = np.eye(len(self.deviations))
+        centred = matrix.toarray() - 1 / len(identity)
+        inverse = np.linalg.inv(identity - centred)
+        sent = inverse @ self.deviations
+        offsets = sent - self.deviations
+        echo = np.linalg.inv(identity - centred.T @ centred)
+
+        def gradient() -> Gradient:
+            return Gradient(inverse.T @ offsets, sent, self.lam * (centred @ echo @ echo), one_step_noise=False)
+
+        return squared_norm(offsets) + self.lam * (float(np.trace(echo)) - len(identity)), gradient
+
+
+class _Iterative:
+    """The same by sparse products, each series starting from its sum for the last accepted matrix.
+
+    Later steps are discounted a little, which bounds the work on graphs that mix slowly. Of the noise only the
+    first step counts: a large sparse graph has too few short cycles for the rest to tell graphs apart.
+    """
+
+    steps = 1
+
+    def __init__(self, deviations: Floats, lam: float) -> None:
+        self.deviations, self.lam = deviations.astype(np.float32), lam
+        self._sent, self._blame = self.deviations, np.zeros_like(self.deviations)
+
+    def evaluate(self, matrix: Matrix) -> tuple[float, Callable[[], Gradient]]:
+        discounted = (_DISCOUNT * matrix).astype(np.float32)
+        sent, offsets = _series(discounted, self.deviations, self._sent)
+
+        def gradient() -> Gradient:
+            self._sent, self._blame = sent, _series(discounted.T, offsets, self._blame)[0]
+            return Gradient(self._blame, sent, self.lam * matrix)
+
+        return squared_norm(offsets.astype(np.float64)) + self.lam * squared_norm(matrix.data), gradient
+
+
+def _series(matrix: Matrix, source: Floats, guess: Floats) -> tuple[Floats, Floats]:
+    """Y = source + matrix @ Y, and that product."""
+    for _ in range(_MOST_SWEEPS):
+        product = matrix @ guess
+        change, guess = guess, product + source
+        if squared_norm(change - guess) <= 1e-4 * squared_norm(product):
+            break
+    return guess, product

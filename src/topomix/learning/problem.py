@@ -1,0 +1,56 @@
+"""What every learner is given."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from topomix.arrays import Floats, squared_norm
+from topomix.learning.constraints import Constraints
+from topomix.learning.objective import compressed
+from topomix.learning.rewire import Rewiring
+
+# λ is stated for one step, where bias and noise count once each. Over many steps offsets add up in line and
+# noise only in squares, and graphs that follow the data that much more train better.
+_NOISE_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The (n, K) matrix C, the limits on the graph, and the settings of `learn`."""
+
+    deviations: Floats
+    constraints: Constraints
+    lam: float
+    seed: int
+    exact: bool | None = None
+    period: int = 1
+    max_peers: int | None = None
+
+    @property
+    def degree(self) -> int:
+        return int(self.constraints.budgets.max())
+
+    @cached_property
+    def components(self) -> Floats:
+        """C in few columns."""
+        return compressed(self.deviations)
+
+    @cached_property
+    def spread(self) -> float:
+        """‖C‖²/n."""
+        return squared_norm(self.deviations) / len(self.deviations)
+
+    @cached_property
+    def noise_weight(self) -> float:
+        """The weight of noise beside drift. Heterogeneity that `components` leaves out counts as noise."""
+        unseen = max(0.0, self.spread - squared_norm(self.components) / len(self.deviations))
+        return _NOISE_SHARE * self.lam + unseen if self.spread else 1.0
+
+    def rewiring(self) -> Rewiring:
+        # Even weights are best against noise. Against drift a node should keep less of its own offset.
+        keep = 1 - 0.22 * self.spread / (self.spread + self.noise_weight)
+        weight = (1 - keep / (self.degree + 1)) / self.degree
+        # On a graph without short cycles, this is how much a change at one node adds up to downstream.
+        damping = 1 / max(self.degree * (self.degree - 1) * weight**2, 0.1)
+        return Rewiring(self.constraints, weight, np.random.default_rng([self.seed, 1]), damping)

@@ -1,0 +1,100 @@
+"""Improving the weights of a graph's edges."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.sparse.linalg import splu
+
+from topomix.analysis.structure import components
+from topomix.arrays import Floats, Matrix
+from topomix.learning.objective import Gradient, Objective
+from topomix.progress import Progress, silent
+
+_MOMENTUM = 0.7
+_SCALINGS = 15
+# As shares of an even weight. They keep every edge worth its message, and the graph from nearly parting.
+_FLOOR = 0.1
+_HARD_FLOOR = 0.02
+
+
+def refit(matrix: Matrix, objective: Objective, rounds: int, undirected: bool, progress: Progress = silent) -> Matrix:
+    """Exponentiated gradient descent with momentum over doubly stochastic matrices with the same edges."""
+    pattern = _Pattern(matrix, undirected)
+    value, differentiate = objective.evaluate(matrix)
+    slope, velocity = pattern.slope(matrix.data, differentiate()), np.zeros(matrix.nnz)
+    if np.abs(slope).max() < 1e-12:
+        return matrix
+    rate = 0.1 / np.sqrt(np.mean(slope**2))
+    for done in range(rounds):
+        progress(done / rounds)
+        velocity = np.clip(_MOMENTUM * velocity - rate * slope, -1, 1)
+        proposal = pattern.balanced(matrix.data * np.exp(velocity))
+        new_value, differentiate = (np.inf, differentiate) if proposal is None else objective.evaluate(proposal)
+        if proposal is not None and new_value < value:
+            matrix, value, rate = proposal, new_value, 1.2 * rate
+            slope = pattern.slope(matrix.data, differentiate())
+        else:
+            velocity[:], rate = 0, rate / 2
+    return matrix
+
+
+class _Pattern:
+    """The entries of a matrix, diagonal included, and the doubly stochastic matrices on them."""
+
+    def __init__(self, matrix: Matrix, undirected: bool) -> None:
+        self._matrix, self._n = matrix, matrix.shape[0]
+        self._rows, self._columns = matrix.tocoo().coords
+        self._diagonal = np.flatnonzero(self._rows == self._columns)
+        sizes = np.diff(matrix.indptr)
+        self._even = 1 / np.maximum(sizes[self._rows], sizes[self._columns])
+        self._mirror = np.lexsort((self._rows, self._columns)) if undirected else None
+        self._reroute = None if undirected else self._tree_rerouting()
+
+    def slope(self, weights: Floats, gradient: Gradient) -> Floats:
+        """The gradient at the entries, less most of what scaling rows and columns would undo."""
+        slope, matrix = self._mirrored(gradient.at(self._rows, self._columns)), self._with(weights)
+        weighted = self._with(weights * slope)
+        row_means, column_means, by_column = weighted.sum(axis=1), weighted.sum(axis=0), np.zeros(self._n)
+        transposed = matrix.T
+        for _ in range(_SCALINGS):
+            by_row = row_means - matrix @ by_column
+            by_column = column_means - transposed @ by_row
+        return self._mirrored(slope - by_row[self._rows] - by_column[self._columns])
+
+    def balanced(self, weights: Floats) -> Matrix | None:
+        """A doubly stochastic matrix near these weights, or None if that leaves one of them too small."""
+        matrix = self._with(np.maximum(weights, _FLOOR * self._even))
+        transposed, by_row = matrix.T, np.ones(self._n)
+        for _ in range(_SCALINGS):
+            by_column = 1 / (transposed @ by_row)
+            by_row = 1 / (matrix @ by_column)
+        # Sinkhorn's scaling gets close quickly but may never get exact, so the rest is settled directly.
+        weights = self._mirrored(matrix.data * by_row[self._rows] * by_column[self._columns])
+        if self._reroute is not None:
+            self._reroute(weights)
+        weights[self._diagonal] += 1 - np.bincount(self._rows, weights)
+        return self._with(weights) if (weights >= _HARD_FLOOR * self._even).all() else None
+
+    def _tree_rerouting(self) -> Callable[[Floats], None]:
+        """A function that makes each node send as much as it receives, by changing edges of a spanning forest."""
+        # A tree edge's "length" is its position among the entries, plus one, which the result hands back.
+        tree = minimum_spanning_tree(self._with(np.arange(1.0, self._matrix.nnz + 1)))
+        entries = tree.data.astype(np.int64) - 1
+        ends, edges = np.concatenate([self._rows[entries], self._columns[entries]]), np.arange(len(entries))
+        incidence = csr_array((np.repeat([1.0, -1.0], len(edges)), (ends, np.tile(edges, 2))), (self._n, len(edges)))
+        free = np.ones(self._n, dtype=bool)
+        free[np.unique(components([self._matrix])[1], return_index=True)[1]] = False
+        solve = splu(incidence[free].tocsc()).solve if len(edges) else lambda surplus: surplus
+
+        def reroute(weights: Floats) -> None:
+            weights[entries] += solve((np.bincount(self._columns, weights) - np.bincount(self._rows, weights))[free])
+
+        return reroute
+
+    def _mirrored(self, values: Floats) -> Floats:
+        return values if self._mirror is None else (values + values[self._mirror]) / 2
+
+    def _with(self, values: Floats) -> Matrix:
+        return csr_array((values, self._matrix.indices, self._matrix.indptr), self._matrix.shape)

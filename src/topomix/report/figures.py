@@ -1,0 +1,36 @@
+"""What all figures share: their look, and how they are saved."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from topomix.checks import choose
+from topomix.formats.atomic import replacing
+
+_FORMATS = {".png": "png", ".svg": "svg", ".pdf": "pdf"}
+
+
+def panels(
+    titles: Sequence[str], xlabel: str, size: tuple[float, float], share_y: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """A row of panels. The figure is not tied to pyplot, so it needs no screen."""
+    figure = Figure(figsize=size, layout="constrained")
+    axes = list(figure.subplots(1, len(titles), sharey=share_y, squeeze=False)[0])
+    for panel, title in zip(axes, titles, strict=True):
+        panel.set(title=title, xlabel=xlabel)
+        panel.grid(alpha=0.3)
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def figure_format(path: str | PathLike[str]) -> str:
+    return choose("figure format", Path(path).suffix.lower(), _FORMATS)
+
+
+def save_figure(figure: Figure, path: str | PathLike[str]) -> None:
+    """Save as PNG, SVG or PDF, by the path's ending."""
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=130, format=figure_format(path))
