@@ -10,9 +10,9 @@ import pandas as pd
 
 from topomix import Profile, Settings
 from topomix.data import label_counts, load_dataset, split
-from topomix.experiments.topologies import Request, parse
-from topomix.training.job import Job, Options
+from topomix.experiments.topologies import Contender
 from topomix.training.models import model_factory
+from topomix.training.simulation import prepare
 
 TOPOLOGIES = (
     *("one-peer-exponential:1", "base:1", "epidemic:1", "schedule:1", "random-directed:2", "base:2", "epidemic:2"),
@@ -25,13 +25,12 @@ TUNING_SEED, SEEDS = 300, range(301, 306)
 
 
 def scores(nodes, test, label, seed, lr, epochs=EPOCHS):
-    build, degree = parse(label, 1)
-    graph = build(Request(Profile.from_counts(label_counts(nodes, 10)), degree, seed, Settings()))
-    job = Job(model_factory("linear", (784,), 10), nodes, graph, test, Options(epochs=100, lr=lr, seed=seed))
+    graph = Contender.parse(label, Settings()).build(Profile.from_counts(label_counts(nodes, 10)), seed)
+    job = prepare(model_factory("linear", (784,), 10), nodes, graph, test, epochs=100, lr=lr, seed=seed)
     result = {}
     for epoch in epochs:
-        list(job.loop.run(job.state, until=epoch * job.epoch_steps))
-        accuracy = 100 * job.scorer.score(job.state.parameters, job.state.buffers)[:, 0].numpy()
+        list(job.loop.run(job.block.state, until=epoch * job.epoch_steps))
+        accuracy = 100 * job.scorer.score(job.block.state.parameters, job.block.state.buffers)[:, 0].numpy()
         result |= {f"mean {epoch}": accuracy.mean(), f"worst {epoch}": accuracy.min()}
     return result
 

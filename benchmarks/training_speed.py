@@ -1,17 +1,18 @@
-"""A step and a scoring, beside plain PyTorch: python -m benchmarks.training_speed [linear|mlp]"""
+"""A step and a scoring, beside plain PyTorch: python -m benchmarks.training_speed [linear|lenet|others]"""
 
 import itertools
 import sys
 
 import numpy as np
 import torch
+from torch import nn
 from torch.nn.functional import cross_entropy
 
 from benchmarks.timing import race
 from topomix.data import Examples
 from topomix.graphs import random_directed
-from topomix.training.job import Job, Options
-from topomix.training.models import model_factory
+from topomix.training.models import gn_lenet, model_factory
+from topomix.training.simulation import prepare
 
 MNIST_SHAPE = (1, 28, 28)
 
@@ -50,14 +51,16 @@ class PlainLoop:
     @torch.no_grad()
     def score(self, x, y):
         for model in self.models:
+            model.eval()
             outputs = torch.cat([model(part) for part in x.split(1000)])
             cross_entropy(outputs, y), (outputs.argmax(dim=1) == y).sum()
+            model.train()
 
 
 def our_job(make_model, nodes, graph, test, **options):
-    job = Job(make_model, nodes, graph, test, Options(epochs=10**6, lr=0.01, **options))
-    steps = job.loop.run(job.state, until=10**6)
-    return lambda: next(steps), lambda: job.scorer.score(job.state.parameters, job.state.buffers)
+    job = prepare(make_model, nodes, graph, test, epochs=10**6, lr=0.01, device="cpu", **options)
+    steps = job.loop.run(job.block.state, until=10**6)
+    return lambda: next(steps), lambda: job.scorer.score(job.block.state.parameters, job.block.state.buffers)
 
 
 def report(title, ours, baseline, against="the loop"):
@@ -92,11 +95,34 @@ def against_loop(title, make_model, shape, batch_size, test_size, **options):
     report(f"{title} scoring", *race(score, lambda: loop.score(*test_floats), rounds=3))
 
 
-def mlp():
-    for spec in ("mlp:32", "mlp:200x200"):
-        against_loop(spec, model_factory(spec, MNIST_SHAPE, 10), MNIST_SHAPE, 128, 2000)
+def lenet():
+    for precision in ("full", "bf16"):
+        against_loop(f"gn-lenet, {precision}", gn_lenet, (3, 32, 32), 20, 200, precision=precision)
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.head = nn.LSTM(28, 32, batch_first=True), nn.Linear(32, 10)
+
+    def forward(self, x):
+        return self.head(self.lstm(x[:, 0])[0][:, -1])
+
+
+def others():
+    def around(layer):
+        return lambda: nn.Sequential(nn.Flatten(), nn.Linear(784, 32), layer(), nn.ReLU(), nn.Linear(32, 10))
+
+    models = {
+        **{spec: model_factory(spec, MNIST_SHAPE, 10) for spec in ("mlp:32", "mlp:200x200")},
+        "batch norm": around(lambda: nn.BatchNorm1d(32)),
+        "dropout": around(nn.Dropout),
+        "lstm": Recurrent,
+    }
+    for title, make_model in models.items():
+        against_loop(title, make_model, MNIST_SHAPE, 64, 2000)
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["linear", "mlp"]:
+    for part in sys.argv[1:] or ["linear", "lenet", "others"]:
         globals()[part]()

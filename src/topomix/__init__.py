@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from topomix.analysis import Analysis as Analysis
     from topomix.analysis import analyze as analyze
     from topomix.experiments.comparison import compare as compare
+    from topomix.experiments.reproduction import reproduce as reproduce
     from topomix.experiments.settings import Settings as Settings
     from topomix.experiments.sweep import sweep as sweep
     from topomix.formats.counts import read_counts as read_counts
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from topomix.profile import Profile as Profile
     from topomix.topology import Topology as Topology
     from topomix.training import Run as Run
+    from topomix.training import estimate as estimate
+    from topomix.training import load_model as load_model
     from topomix.training import simulate as simulate
 
 # Names load on first use, so that the command starts fast and only training needs PyTorch.
@@ -31,10 +34,13 @@ _HOMES = {
     "sweep": "experiments.sweep",
     "Profile": "profile",
     "compare": "experiments.comparison",
+    "reproduce": "experiments.reproduction",
     "Settings": "experiments.settings",
     "Topology": "topology",
     "Run": "training",
     "simulate": "training",
+    "estimate": "training",
+    "load_model": "training",
 }
 
 

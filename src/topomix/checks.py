@@ -23,6 +23,12 @@ def non_negative(name: str, value: object) -> float:
     return float(value)
 
 
+def fraction(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < 1:
+        raise TopomixError(f"{name} must be at least 0 and below 1, not {value!r}")
+    return float(value)
+
+
 def choose(kind: str, name: str, choices: Mapping[str, Choice]) -> Choice:
     if name not in choices:
         raise TopomixError(f"unknown {kind} {name!r}; choose from {', '.join(choices)}")

@@ -11,6 +11,9 @@ from topomix.arrays import Floats, Indices
 from topomix.checks import choose, distinct_names
 from topomix.errors import TopomixError, some_of
 
+MAX_NODES = 5_000_000
+MAX_CELLS = 200_000_000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile:
@@ -59,6 +62,7 @@ class Profile:
             raise TopomixError(f"counts must be a table of numbers: {error}") from None
         if rows.ndim != 2 or rows.size == 0:
             raise TopomixError(f"counts need a row a node and a column a class, not the shape {rows.shape}")
+        check_table_size(*rows.shape)
         node_names = distinct_names("node", nodes, rows.shape[0])
         class_names = distinct_names("class", columns, rows.shape[1])
         if not (rows.min() >= 0 and rows.max() < 1e300):
@@ -109,6 +113,14 @@ class Profile:
 
     def _take(self, rows: list[int]) -> Self:
         return replace(self, nodes=tuple(self.nodes[row] for row in rows), rows=self.rows[rows], sizes=self.sizes[rows])
+
+
+def check_table_size(nodes: int, columns: int) -> None:
+    if nodes > MAX_NODES or nodes * columns > MAX_CELLS:
+        raise TopomixError(
+            f"a table of {nodes:,} nodes and {columns:,} columns is past the limit of {MAX_NODES:,} nodes "
+            f"and {MAX_CELLS:,} cells"
+        )
 
 
 def loss_weights(sizes: Floats | Indices, weighting: str, nodes: Sequence[str], relays: bool) -> Floats:

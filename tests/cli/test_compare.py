@@ -1,9 +1,18 @@
 import json
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
 from matplotlib.image import imread
+
+import topomix
+from tests.samples import asymmetric_matrix
 
 SMALL = "compare --nodes 8 --epochs 4 --eval-every 2 -o out"
 
@@ -61,3 +70,48 @@ def test_the_demo_shows_a_gain_and_keeps_earlier_results(command):
     assert "topomix-demo-2/accuracy.png" in command("demo").out
     final = pd.read_csv("topomix-demo-2/results.csv").groupby("topology").accuracy_min.last()
     assert final["stl-fw"] > final["random"] + 0.05
+
+
+def test_every_system_runs_and_reports_its_true_degree(command):
+    np.save("mine.npy", asymmetric_matrix(8, 0))
+    labels = "mine.npy,exponential,d-cliques:4+ring+averaging,matcha,base,ring+mix-first,complete+local:2+adam+lr:0.01"
+    printed = command(f"{SMALL} --topologies {labels}").out
+    final = pd.read_csv("out/results.csv").groupby("topology", sort=False).last()
+    assert final.degree.tolist()[:3] == [2, 5, 4]
+    assert "exponential uses degree 5, which is more" in printed
+    assert final.bytes_sent.iloc[-1] == 4 * 56 * 650 * 4
+    assert (final.accuracy_mean > 0.2).all()
+
+
+def test_a_users_model_on_a_users_table(command, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("my_models.py").write_text("import torch\ndef line():\n    return torch.nn.Linear(1, 1)\n")
+    x = np.linspace(-1, 1, 90)
+    pd.DataFrame({"ward": list("abc") * 30, "x": x, "dose": 3 * x + 1}).to_csv("data.csv", index=False)
+    options = "--label-column dose --split column:ward --loss mse --metrics mae --model my_models:line --score-on own"
+    assert "mean loss" in command(f"compare --data data.csv {options} --topologies drift:1 -o out").out
+    assert pd.read_csv("out/results.csv").mae_max.iloc[-1] < 1e-3
+    model = topomix.load_model("out/models/drift_1-seed0.safetensors", torch.nn.Linear(1, 1), node="b")
+    assert model.weight.item() == pytest.approx(3 * x.std(), rel=0.1)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_the_same_command_carries_on_bit_for_bit(command, stop):
+    line = "compare --nodes 8 --epochs 150 --model mlp:8 --momentum 0.5 --topologies drift,epidemic"
+    seconds = "1000" if stop == signal.SIGINT else "0"
+    arguments = [sys.executable, "-m", "topomix", *line.split(), "--checkpoint-seconds", seconds, "-o", "out"]
+    awaited = "models/drift*" if stop == signal.SIGINT else "epidemic*/*/step-*"
+    # A job in the background of a shell inherits an order to ignore Ctrl-C.
+    with subprocess.Popen(arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        while not list(Path("out/topomix-unfinished").glob(awaited)) and process.poll() is None:
+            time.sleep(0.005)
+        time.sleep(0.05)
+        process.send_signal(stop)
+    assert not Path("out/results.csv").exists()
+    assert list(Path("out/topomix-unfinished").glob("epidemic*/*/step-*"))
+    assert "differs in lr" in command(f"{line} --lr 0.2 -o out").err
+    command(f"{line} -o out")
+    command(f"{line} -o whole")
+    for name in ("results.csv", "models/drift-seed0.safetensors", "models/epidemic-seed0.safetensors"):
+        assert Path("out", name).read_bytes() == Path("whole", name).read_bytes()
+    assert not Path("out/topomix-unfinished").exists()

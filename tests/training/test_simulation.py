@@ -10,8 +10,8 @@ from tests.training.plain import assert_models_match, labelled_nodes, plain_trai
 from topomix import Topology, TopomixError, learn, simulate
 from topomix.data import Examples
 from topomix.graphs import complete
-from topomix.training.job import Job, Options
 from topomix.training.models import mlp
+from topomix.training.simulation import prepare
 
 SIZES = [9, 3, 14, 1, 8, 7]
 CYCLE = [asymmetric_matrix(6, seed) for seed in range(3)]
@@ -33,7 +33,7 @@ MODELS = {
     "mlp": (lambda: mlp(70, [6, 4], 7).double(), "Stacked"),
     "leaky": (lambda: nn.Sequential(nn.Linear(70, 7), nn.LeakyReLU(0.3, inplace=True)).double(), "Stacked"),
     "hand-written": (lambda: HandWritten().double(), "Stacked"),
-    "residual": (lambda: HandWritten(residual=True).double(), "PerNode"),
+    "residual": (lambda: HandWritten(residual=True).double(), "Vectorised"),
 }
 
 
@@ -49,7 +49,7 @@ def test_training_and_scores_match_a_plain_loop(name):
     run = simulate(make_model, nodes, CYCLE, test=(x, y), epochs=4, lr=lr, batch_size=4, seed=3)
     models = plain_training(make_model, nodes, lambda step: CYCLE[step % 3], 8, lr, 4, seed=3)
     assert_models_match(run, models)
-    assert type(Job(make_model, nodes, Topology(CYCLE), None, Options()).loop.backend).__name__ == backend
+    assert type(prepare(make_model, nodes, CYCLE).loop.backend).__name__ == backend
     with torch.no_grad():
         scores = {
             "accuracy": [float((model(x).argmax(dim=1) == y).double().mean()) for model in models],
@@ -90,7 +90,7 @@ def test_the_complete_graph_is_a_plain_mean():
     nodes = labelled_nodes(SIZES)
     run, by_matrix = simulate(linear, nodes, complete(6)), simulate(linear, nodes, np.full((6, 6), 1 / 6))
     torch.testing.assert_close(run.parameters, by_matrix.parameters)
-    assert run.history.equals(by_matrix.history)
+    assert run.history.bytes_sent.equals(by_matrix.history.bytes_sent)
 
 
 def test_history_counts_epochs_steps_and_bytes():

@@ -8,15 +8,17 @@ import typer
 import topomix
 from topomix.cli.compare import compare
 from topomix.cli.demo import demo
+from topomix.cli.estimate import estimate
 from topomix.cli.inspect import inspect
 from topomix.cli.learn import learn
+from topomix.cli.reproduce import reproduce
 from topomix.cli.sweep import sweep
 from topomix.cli.terminal import printable
 from topomix.cli.update import update
 from topomix.errors import MissingExtraError, TopomixError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, learn, inspect, sweep, update, compare):
+for command in (demo, learn, inspect, sweep, update, compare, estimate, reproduce):
     app.command()(command)
 
 

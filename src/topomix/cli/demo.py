@@ -29,6 +29,8 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """See what a learned topology gains, in seconds and without a network."""
+    from topomix.experiments.folder import Folder
+
     if output is None:
         folders = (Path("topomix-demo" if number == 1 else f"topomix-demo-{number}") for number in count(1))
         output = next(folder for folder in folders if overwrite or not folder.exists())
@@ -36,4 +38,4 @@ def demo(
         f"{DEMO.nodes} nodes, each with about two of the ten digits, train one classifier by averaging with "
         f"{DEMO.degree} peers a step."
     )
-    run_comparison(DEMO, output, overwrite)
+    run_comparison(DEMO, Folder(output, overwrite))

@@ -1,24 +1,23 @@
 """topomix inspect"""
 
 import json
-import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Argument, echo
 
 import topomix
 from topomix.cli.measures import measure, show_measures
-from topomix.cli.options import Decimal, GraphFile, Lam, NodeColumn
-from topomix.cli.terminal import say
+from topomix.cli.options import AsJson, Decimal, GraphFile, Lam, NodeColumn
+from topomix.cli.terminal import finite, say
 from topomix.errors import located
 
 
 def inspect(
     graph: GraphFile,
     counts: Annotated[Path | None, Argument(help="The nodes' label counts, to measure the graph against.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print the measures as JSON.")] = False,
+    as_json: AsJson = False,
     lam: Lam = None,
     node_column: NodeColumn = None,
     decimal: Decimal = None,
@@ -35,13 +34,8 @@ def inspect(
     if counts is not None:
         say(f"Read {reading.description}.", aside=as_json)
     if as_json:
-        echo(json.dumps({**_plain(own), "origin": topology.origin, "random": _plain(random)}, indent=2))
+        echo(json.dumps({**finite(asdict(own)), "origin": topology.origin, "random": finite(asdict(random))}, indent=2))
         return
     made = ", ".join(f"{name} {value}" for name, value in topology.origin.items() if not isinstance(value, dict))
     say(f"{graph}: {own.nodes:,} nodes, period {own.period}" + (f"; made with {made}." if made else "."))
     show_measures("this graph", own, random)
-
-
-def _plain(analysis: "topomix.Analysis") -> dict[str, Any]:
-    """JSON has no infinity, which is the drift of a graph in pieces."""
-    return {name: None if value == math.inf else value for name, value in asdict(analysis).items()}

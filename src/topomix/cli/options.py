@@ -24,6 +24,8 @@ NodeColumn = Annotated[
     str | None, Option(help="The column of node names, or 'none', where the table leaves it unclear.")
 ]
 Decimal = Annotated[str | None, Option(help="The decimal mark, '.' or ',', where the table leaves it unclear.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+CheckpointSeconds = Annotated[float, Option(help="The time between checkpoints.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there already.")]
 
 

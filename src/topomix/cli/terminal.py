@@ -1,7 +1,9 @@
 """Printing. Whatever passes through here is shown as plain text, never as markup or escape codes."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import typer
 
@@ -15,6 +17,11 @@ def printable(text: str) -> str:
 def say(text: str, *, aside: bool = False) -> None:
     """Print one line. An aside goes to standard error."""
     typer.echo(printable(text), err=aside)
+
+
+def finite(record: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no infinity, so such a value becomes null."""
+    return {name: None if value == math.inf else value for name, value in record.items()}
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

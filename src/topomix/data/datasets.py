@@ -1,4 +1,4 @@
-"""The built-in data sets, by name."""
+"""Data sets by name or path."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,16 +6,36 @@ from os import PathLike
 from pathlib import Path
 
 from topomix.checks import choose
-from topomix.data import digits, mnist
+from topomix.data import cifar, digits, mnist
 from topomix.data.examples import LabelledData
+from topomix.data.files import load_file
+from topomix.errors import TopomixError
 
 DATASETS: dict[str, Callable[[Path | None], LabelledData]] = {
     "digits": digits.load,
     "mnist": partial(mnist.load, mnist.MNIST, mean=0.1307, deviation=0.3081),
     "fashion-mnist": partial(mnist.load, mnist.FASHION_MNIST, mean=0.2860, deviation=0.3530),
+    "cifar10": cifar.load,
 }
 
 
-def load_dataset(name: str, folder: str | PathLike[str] | None = None) -> LabelledData:
-    """A built-in data set, from its official files in `folder`, or else downloaded into the user's cache."""
-    return choose("data set", name, DATASETS)(None if folder is None else Path(folder))
+def load_dataset(
+    name: str | PathLike[str],
+    folder: str | PathLike[str] | None = None,
+    *,
+    label_column: str | None = None,
+    node_column: str | None = None,
+    regression: bool | None = False,
+) -> LabelledData:
+    """A built-in data set, from its official files in `folder` or else downloaded; or a file of examples.
+
+    Args:
+        label_column: A file's column, or array, of labels.
+        node_column: A file's column that says which node holds each example.
+        regression: Whether a file's labels are numbers to predict. None decides by whether any is fractional.
+    """
+    if str(name) not in DATASETS and Path(name).suffix:
+        return load_file(Path(name), label_column, node_column, regression)
+    if regression:
+        raise TopomixError(f"{name} has class labels, so its loss is cross-entropy")
+    return choose("data set", str(name), DATASETS)(None if folder is None else Path(folder))

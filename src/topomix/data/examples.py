@@ -10,19 +10,22 @@ from numpy.typing import NDArray
 from topomix.arrays import Indices
 from topomix.errors import TopomixError
 
+BINS = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:
     """Inputs and their targets. The model sees `inputs * scale + offset`.
 
     Keeping images as bytes, and scaling each batch, moves a quarter of the memory that floats would.
-    Without a scale the inputs reach the model as they are.
+    Without a scale the inputs reach the model as they are. `owners` names the node that each example came from.
     """
 
     inputs: NDArray[Any]
     targets: NDArray[Any]
     scale: float | None = None
     offset: float = 0.0
+    owners: NDArray[Any] | None = None
 
     def __post_init__(self) -> None:
         if len(self.inputs) != len(self.targets):
@@ -32,18 +35,36 @@ class Examples:
         return len(self.inputs)
 
     def take(self, indices: Indices) -> "Examples":
-        return replace(self, inputs=self.inputs[indices], targets=self.targets[indices])
+        owners = None if self.owners is None else self.owners[indices]
+        return replace(self, inputs=self.inputs[indices], targets=self.targets[indices], owners=owners)
 
 
 @dataclass(frozen=True)
 class LabelledData:
-    """A classification task."""
+    """A task: classification, or regression when `classes` is None."""
 
     train: Examples
     test: Examples
-    classes: int
+    classes: int | None
+    class_names: tuple[str, ...] = ()
+
+    @property
+    def outputs(self) -> int:
+        """How many outputs a model needs."""
+        return self.classes or int(self.train.targets[0].size)
 
 
-def label_counts(nodes: Sequence[Examples], classes: int) -> Indices:
-    """(n, classes) how many examples of each class each node holds: the input of `topomix.learn`."""
-    return np.stack([np.bincount(node.targets, minlength=classes) for node in nodes])
+def as_labels(targets: NDArray[Any], bins: int = BINS) -> Indices:
+    """Labels as they are; regression targets as the number of their quantile, by their first column."""
+    if targets.dtype.kind != "f":
+        return targets
+    values = targets.reshape(len(targets), -1)[:, 0]
+    return np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
+
+
+def label_counts(nodes: Sequence[Examples], classes: int | None = None, bins: int = BINS) -> Indices:
+    """(n, K) each node's examples of each class, or in each of `bins` quantiles of all nodes' regression targets."""
+    labels = as_labels(np.concatenate([node.targets for node in nodes]), bins)
+    classes = classes or int(labels.max()) + 1
+    owners = np.repeat(np.arange(len(nodes)), [len(node) for node in nodes])
+    return np.bincount(owners * classes + labels, minlength=len(nodes) * classes).reshape(len(nodes), classes)

@@ -1,9 +1,7 @@
 """MNIST and Fashion-MNIST, which share the IDX file format."""
 
-import gzip
 import math
 import struct
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 from topomix.data.download import Source, fetch
 from topomix.data.examples import Examples, LabelledData
 from topomix.errors import TopomixError, located
+from topomix.formats.compression import opened
 
 MNIST = Source(
     "mnist",
@@ -63,11 +62,11 @@ def _find(folder: Path, name: str) -> Path:
 
 
 def _read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
-    try:
-        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        magic, *shape = struct.unpack_from(f">{1 + dimensions}I", content)
-    except (OSError, EOFError, zlib.error, struct.error) as error:
-        raise TopomixError(f"the file is damaged or cut off ({error})") from None
+    with opened(path) as file:
+        content = file.read()
+    if len(content) < 4 + 4 * dimensions:
+        raise TopomixError("the file is cut off")
+    magic, *shape = struct.unpack_from(f">{1 + dimensions}I", content)
     if magic != 0x800 + dimensions:
         raise TopomixError(f"not an IDX file of bytes in {dimensions} dimensions")
     values = np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions)

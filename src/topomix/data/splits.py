@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from topomix.arrays import Indices
 from topomix.checks import choose, whole_number
-from topomix.data.examples import Examples
+from topomix.data.examples import Examples, as_labels
+from topomix.data.shifts import mislabelled, rotated
 from topomix.errors import TopomixError
 
 
@@ -17,19 +20,56 @@ def split(examples: Examples, nodes: int, scheme: str, *, seed: int = 0, size: i
     Args:
         scheme: "shards:S" sorts by class, cuts S shards a node and deals them at random. "dirichlet:A" shares
             each class out in proportions drawn from Dirichlet(A), so a small A is more skewed. "iid" deals
-            evenly at random.
+            evenly at random. "rotate:G" and "swap:G" deal evenly too, and then turn the images of each of G groups
+            of nodes, or swap some of their labels. "column" gives each example to its owner, whatever `nodes` is.
     """
     name, _, argument = scheme.partition(":")
-    deal = choose("split", name, _SCHEMES)
+    deal = choose("split", name, {**_SCHEMES, **dict.fromkeys(("rotate", "swap", "column"), _iid)})
     nodes = whole_number("nodes", nodes, 1)
     size = len(examples) if size is None else whole_number("train size", size, 1)
     if size > len(examples):
         raise TopomixError(f"the train size is {size:,}, but there are only {len(examples):,} examples")
-    if nodes > size:
+    if nodes > size and name != "column":
         raise TopomixError(f"{size:,} examples are too few for {nodes:,} nodes")
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     chosen = rng.permutation(len(examples))[:size]
-    return [examples.take(chosen[part]) for part in deal(examples.targets[chosen], nodes, argument, rng)]
+    if name == "column":
+        return _by_owner(examples.take(np.sort(chosen)))
+    parts = deal(as_labels(examples.targets[chosen]), nodes, argument if name in _SCHEMES else "", rng)
+    dealt = [examples.take(chosen[part]) for part in parts]
+    if name == "rotate":
+        return [rotated(node, index % _groups(scheme), _groups(scheme)) for index, node in enumerate(dealt)]
+    if name == "swap":
+        classes = int(examples.targets.max()) + 1
+        return [mislabelled(node, index % _groups(scheme), classes) for index, node in enumerate(dealt)]
+    return dealt
+
+
+def matching_test_set(scheme: str, test: Examples) -> Examples:
+    """Under "rotate:G" the test images are turned as the groups' are, in equal shares. Labels stay true."""
+    if scheme.partition(":")[0] != "rotate":
+        return test
+    groups, inputs = _groups(scheme), test.inputs.copy()
+    for group in range(groups):
+        inputs[group::groups] = rotated(test.take(np.arange(group, len(test), groups)), group, groups).inputs
+    return replace(test, inputs=inputs)
+
+
+def _groups(scheme: str) -> int:
+    name, _, argument = scheme.partition(":")
+    if not argument.isdecimal() or int(argument) < 1:
+        raise TopomixError(f"{name}:G needs a whole number G of groups, as in {name}:4, not {argument!r}")
+    return int(argument)
+
+
+def _by_owner(examples: Examples) -> list[Examples]:
+    if examples.owners is None:
+        raise TopomixError("the split column:NAME needs a file of examples with that column")
+    return [examples.take(part) for part in _grouped(pd.factorize(examples.owners)[0])]
+
+
+def _grouped(owners: Indices) -> list[Indices]:
+    return np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
 
 
 def _iid(labels: Indices, nodes: int, argument: str, rng: np.random.Generator) -> list[Indices]:
@@ -62,7 +102,7 @@ def _dirichlet(labels: Indices, nodes: int, argument: str, rng: np.random.Genera
         members = rest == label
         shares = rng.multinomial(members.sum(), rng.dirichlet(np.full(nodes, concentration)))
         rest_owners[members] = np.repeat(np.arange(nodes), shares)
-    return np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
+    return _grouped(owners)
 
 
 _SCHEMES: dict[str, Callable[[Indices, int, str, np.random.Generator], list[Indices]]] = {

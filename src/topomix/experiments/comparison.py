@@ -1,80 +1,113 @@
 """Training over several topologies, with the same splits, initial models and batches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from topomix.checks import whole_number
-from topomix.data import LabelledData, label_counts, load_dataset, split
+from topomix.errors import located
+from topomix.experiments.folder import Folder
 from topomix.experiments.settings import Settings
-from topomix.experiments.topologies import Request, parse
+from topomix.experiments.setup import Setup, load_data, set_up, training_options
+from topomix.experiments.topologies import Contender
 from topomix.profile import Profile
 from topomix.progress import Progress, part_of, silent
+from topomix.topology import Topology
+
+if TYPE_CHECKING:
+    from topomix.training.transport import Transport
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`results` has a row for each topology, seed and evaluation."""
+    """`results` has a row for each topology, seed and evaluation. `graphs` and `profile` are the first seed's."""
 
     settings: Settings
     results: pd.DataFrame
+    profile: Profile
+    graphs: dict[str, Topology] = field(repr=False)
 
     def summary(self) -> pd.DataFrame:
-        """A row a topology: its last evaluation, averaged over seeds, and how many runs diverged."""
-        last = self.results.groupby(["topology", "seed"], sort=False).tail(1)
-        by_topology = last.drop(columns="seed").groupby("topology", sort=False)
-        summary = by_topology.mean(skipna=False)
-        return summary.assign(
-            degree=by_topology["degree"].max(),
-            peers=by_topology["peers"].max(),
-            accuracy_std=by_topology["accuracy_mean"].std(),
-            diverged=by_topology["diverged"].sum(),
-        )
+        return summarise(self.results)
 
 
-def compare(settings: Settings, progress: Progress = silent) -> Comparison:
-    """Run every topology of `settings` for every seed."""
+def main_measure(results: pd.DataFrame) -> tuple[str, str]:
+    """The measure to lead with, and the column that holds the worst node's value of it."""
+    return ("accuracy", "accuracy_min") if "accuracy_mean" in results else ("loss", "loss_max")
+
+
+def summarise(results: pd.DataFrame) -> pd.DataFrame:
+    """A row a topology: its last evaluation, averaged over seeds, and how many runs diverged."""
+    last = results.groupby(["topology", "seed"], sort=False).tail(1)
+    by_topology = last.drop(columns="seed").groupby("topology", sort=False)
+    return by_topology.mean(skipna=False, numeric_only=True).assign(
+        degree=by_topology["degree"].max(),
+        peers=by_topology["peers"].max(),
+        spread=by_topology[f"{main_measure(results)[0]}_mean"].std(),
+        diverged=by_topology["diverged"].sum(),
+    )
+
+
+def compare(
+    settings: Settings, folder: Folder | None = None, progress: Progress = silent, transport: "Transport | None" = None
+) -> Comparison:
+    """Run every topology of `settings` for every seed.
+
+    With a `folder`, runs are checkpointed there and carry on from there, and their trained models are kept.
+    """
     seeds = range(settings.first_seed, settings.first_seed + whole_number("seeds", settings.seeds, 1))
-    for label in settings.topologies:
-        parse(label, settings.degree)
-    data = load_dataset(settings.data, settings.data_dir)
-    histories = [
-        history
-        for done, seed in enumerate(seeds)
-        for history in _one_seed(settings, data, seed, part_of(progress, done, len(seeds)))
-    ]
-    return Comparison(settings, pd.concat(histories, ignore_index=True))
-
-
-def _one_seed(settings: Settings, data: LabelledData, seed: int, progress: Progress) -> Iterator[pd.DataFrame]:
-    from topomix.training import simulate
-    from topomix.training.models import model_factory
-
-    make_model = model_factory(settings.model, data.train.inputs.shape[1:], data.classes)
-    nodes = split(data.train, settings.nodes, settings.split, seed=seed, size=settings.train_size)
-    profile = Profile.from_counts(label_counts(nodes, data.classes)).weighted(settings.weighting)
-    # All graphs come first, so that one which cannot be built stops the comparison before any training.
-    graphs = {}
-    for label in settings.topologies:
-        build, degree = parse(label, settings.degree)
-        graphs[label] = build(Request(profile, degree, seed, settings))
-    for done, (label, graph) in enumerate(graphs.items()):
-        run = simulate(
-            make_model,
-            nodes,
-            graph,
-            test=data.test,
-            epochs=settings.epochs,
-            lr=settings.lr,
-            lr_schedule=settings.lr_schedule,
-            batch_size=settings.batch_size,
-            eval_every=settings.eval_every,
-            seed=seed,
-            weighting=settings.weighting,
-            progress=part_of(progress, done, len(graphs)),
+    contenders = {label: Contender.parse(label, settings) for label in settings.topologies}
+    data, histories = load_data(settings), list[pd.DataFrame]()
+    for done, seed in enumerate(seeds):
+        setup = set_up(settings, data, seed)
+        graphs = {label: _checked_graph(label, contender, setup, seed) for label, contender in contenders.items()}
+        if done == 0:
+            first = setup.profile, graphs
+        histories += _train_each(
+            contenders, graphs, setup, seed, folder, part_of(progress, done, len(seeds)), transport
         )
+    return Comparison(settings, pd.concat(histories, ignore_index=True), *first)
+
+
+def _checked_graph(label: str, contender: Contender, setup: Setup, seed: int) -> Topology:
+    """All graphs come first, so that one which cannot be used stops the comparison before any training."""
+    with located(f"topology {label!r}"):
+        graph, rule = contender.build(setup.profile, seed), training_options(contender.settings, seed)["rule"]
+        if hasattr(rule, "check"):
+            rule.check(graph)
+    return graph
+
+
+def _train_each(
+    contenders: dict[str, Contender],
+    graphs: dict[str, Topology],
+    setup: Setup,
+    seed: int,
+    folder: Folder | None,
+    progress: Progress,
+    transport: "Transport | None",
+) -> Iterator[pd.DataFrame]:
+    from topomix.training import simulate
+
+    for done, (label, contender) in enumerate(contenders.items()):
+        run = simulate(
+            setup.make_model,
+            setup.nodes,
+            graphs[label],
+            checkpoint=None if folder is None else folder.checkpoints(label, seed),
+            transport=transport,
+            progress=part_of(progress, done, len(graphs)),
+            **setup.tests,
+            **training_options(contender.settings, seed),
+        )
+        if folder is not None:
+            run.save_models(
+                folder.unfinished_models(label, seed, transport.rank if transport and transport.blocks > 1 else None)
+            )
         history = run.history.assign(degree=run.degree, peers=run.peers, diverged=run.diverged)
+        history["over_budget"] = contender.budget is not None and run.degree > contender.budget
         history.insert(0, "topology", label)
         history.insert(1, "seed", seed)
         yield history

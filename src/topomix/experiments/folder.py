@@ -1,43 +1,85 @@
-"""A comparison's output folder."""
+"""A comparison's output folder. docs/formats.md describes it."""
 
 import json
 import os
-from dataclasses import asdict
+import shutil
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+import pandas as pd
 
 from topomix.errors import TopomixError
-from topomix.experiments.comparison import Comparison
+from topomix.experiments.settings import Settings
 from topomix.formats.atomic import replacing
+from topomix.formats.spreadsheet import write_csv
+
+if TYPE_CHECKING:
+    from topomix.training.checkpoint import Checkpoints
 
 RESULTS = "results.csv"
 SETTINGS = "settings.json"
 FIGURE = "accuracy.png"
+REPORT = "report.html"
+MODELS = "models"
 FORMAT = "topomix-results"
 VERSION = 1
+# A name of our own, since finishing deletes this folder.
+_UNFINISHED = "topomix-unfinished"
 
 
-def check_free(folder: Path, overwrite: bool) -> None:
-    """Refuse, before any work is done, a folder that holds results or cannot be written."""
-    nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise TopomixError(f"{folder}: cannot write results here, since {nearest} is not a writable folder")
-    taken = [name for name in (RESULTS, SETTINGS, FIGURE) if (folder / name).exists()]
-    if taken and not overwrite:
-        raise TopomixError(f"{folder / taken[0]} exists already; choose another folder, or add --overwrite")
+@dataclass(frozen=True)
+class Folder:
+    """Earlier results stay untouched until a comparison finishes, even with `overwrite`."""
+
+    path: Path
+    overwrite: bool = False
+    checkpoint_seconds: float = 30.0
+
+    def check_free(self, names: tuple[str, ...] = (RESULTS, SETTINGS, FIGURE, REPORT)) -> None:
+        """Refuse, before any work is done, a folder that holds results or cannot be written."""
+        nearest = next(path for path in (self.path, *self.path.resolve().parents) if path.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise TopomixError(f"{self.path}: cannot write results here, since {nearest} is not a writable folder")
+        taken = [name for name in names if (self.path / name).exists()]
+        if taken and not self.overwrite:
+            raise TopomixError(f"{self.path / taken[0]} exists already; choose another folder, or add --overwrite")
+
+    def checkpoints(self, label: str, seed: int) -> "Checkpoints":
+        from topomix.training.checkpoint import Checkpoints
+
+        return Checkpoints(self.path / _UNFINISHED / _stem(label, seed), self.checkpoint_seconds, self.overwrite)
+
+    def unfinished_models(self, label: str, seed: int, block: int | None) -> Path:
+        part = "" if block is None else f"-block{block}"
+        return self.path / _UNFINISHED / MODELS / f"{_stem(label, seed)}{part}.safetensors"
+
+    def save(self, settings: Settings, results: pd.DataFrame) -> None:
+        """Write the results and the settings that repeat them, and keep the models in place of the checkpoints."""
+        record = {
+            "format": FORMAT,
+            "version": VERSION,
+            "command": settings.command(),
+            "settings": asdict(settings),
+            "versions": {package: version(package) for package in ("topomix", "numpy", "scipy", "torch")},
+        }
+        self.keep_models()
+        write_csv(results, self.path / RESULTS)
+        with replacing(self.path / SETTINGS) as scratch:
+            scratch.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+        self.drop_checkpoints()
+
+    def keep_models(self) -> None:
+        (self.path / MODELS).mkdir(parents=True, exist_ok=True)
+        for path in (self.path / _UNFINISHED / MODELS).glob("[!.]*.safetensors"):
+            path.replace(self.path / MODELS / path.name)
+
+    def drop_checkpoints(self) -> None:
+        shutil.rmtree(self.path / _UNFINISHED, ignore_errors=True)
 
 
-def save(comparison: Comparison, folder: Path) -> None:
-    """Write the results, and the settings that repeat them."""
-    record = {
-        "format": FORMAT,
-        "version": VERSION,
-        "command": comparison.settings.command(),
-        "settings": asdict(comparison.settings),
-        "versions": {package: version(package) for package in ("topomix", "numpy", "scipy", "torch")},
-    }
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(folder / RESULTS) as scratch:
-        comparison.results.to_csv(scratch, index=False)
-    with replacing(folder / SETTINGS) as scratch:
-        scratch.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+def _stem(label: str, seed: int) -> str:
+    """A different file name for each label, with nothing in it that a file system minds."""
+    return f"{quote(label.replace('_', '__').replace(':', '_'), safe='+').replace('.', '%2E')}-seed{seed}"

@@ -1,52 +1,139 @@
-"""The topologies that a comparison can name."""
+"""The contenders that a comparison can name: a topology, with any changes to how it is trained."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from topomix import graphs
 from topomix.checks import choose, whole_number
-from topomix.errors import TopomixError
+from topomix.errors import TopomixError, located
 from topomix.experiments.settings import Settings
+from topomix.graphs.d_cliques import CLIQUE_LINKS
+from topomix.graphs.own import FILE_SUFFIXES
 from topomix.learning import METHODS, learn
 from topomix.profile import Profile
 from topomix.topology import Topology
 
+# What may follow a "+": the setting that it changes, and how its argument is read.
+_CHANGES: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "local": ("local_steps", int),
+    "lam": ("lam", float),
+    "lr": ("lr", float),
+    "momentum": ("momentum", float),
+    "period": ("period", int),
+}
+_CLIQUE_FLAGS = {*CLIQUE_LINKS, "averaging"}
+
 
 @dataclass(frozen=True)
-class Request:
-    """What any topology may be built from."""
+class Contender:
+    """What a label such as "drift:5+local:4" stands for: `settings` hold its own degree, rule and so on."""
 
-    profile: Profile
-    degree: int
-    seed: int
+    name: str
     settings: Settings
+    flags: frozenset[str] = frozenset()
+
+    @classmethod
+    def parse(cls, label: str, settings: Settings) -> "Contender":
+        from topomix.training.rules import RULES
+
+        first, *changes = [label] if _is_file(label) else label.split("+")
+        name, _, degree = (first, "", "") if _is_file(first) else first.partition(":")
+        own: dict[str, Any] = {}
+        with located(f"topology {label!r}"):
+            if not _is_file(name):
+                choose("topology", name, BUILDERS)
+            if degree:
+                own["degree"] = int(degree) if degree.isdecimal() else degree
+            flags = frozenset(changes) & _CLIQUE_FLAGS if name == "d-cliques" else frozenset()
+            for change in (change for change in changes if change not in flags):
+                key, _, argument = change.partition(":")
+                choose("change", key, dict.fromkeys([*_CHANGES, "undirected", *RULES]))
+                if key in RULES:
+                    own["rule"] = key
+                elif key == "undirected":
+                    own[key] = True
+                else:
+                    own[_CHANGES[key][0]] = _argument(key, argument)
+            whole_number("degree", own.get("degree", settings.degree), 1)
+        return cls(name, replace(settings, **own), flags)
+
+    @property
+    def budget(self) -> int | None:
+        """The degree that it was asked to keep to. The complete graph is the yardstick, and has none."""
+        return None if self.name == "complete" else self.settings.degree
+
+    def build(self, profile: Profile, seed: int) -> Topology:
+        graph = BUILDERS.get(self.name, _from_file)(self, profile, seed)
+        if self.settings.local_steps > 1 and "averaging" in self.flags:
+            raise TopomixError("clique averaging sends gradients at every step, so it cannot go with local steps")
+        return graphs.with_local_steps(graph, self.settings.local_steps)
 
 
-def _learned(method: str, request: Request) -> Topology:
-    settings = request.settings
-    wanted: dict[str, Any] = {"period": settings.period, "undirected": settings.undirected}
-    options = {name: value for name, value in wanted.items() if name in METHODS[method].options}
-    return learn(request.profile, request.degree, method=method, lam=settings.lam, seed=request.seed, **options)
+def _is_file(text: str) -> bool:
+    return Path(text).suffix.lower() in FILE_SUFFIXES
 
 
-BUILDERS: dict[str, Callable[[Request], Topology]] = {
+def _argument(key: str, text: str) -> Any:
+    try:
+        return _CHANGES[key][1](text)
+    except ValueError:
+        raise TopomixError(f"{key} needs a number, as in +{key}:2, not {text!r}") from None
+
+
+def _learned(method: str, contender: Contender, profile: Profile, seed: int) -> Topology:
+    settings = contender.settings
+    options = {
+        name: getattr(settings, name) for name in ("period", "undirected", "links") if name in METHODS[method].options
+    }
+    return learn(profile, settings.degree, method=method, lam=settings.lam, seed=seed, **options)
+
+
+def _d_cliques(contender: Contender, profile: Profile, seed: int) -> Topology:
+    links = min(contender.flags & CLIQUE_LINKS.keys(), default="fractal")
+    return graphs.d_cliques(
+        profile, contender.settings.degree, links, averaging="averaging" in contender.flags, seed=seed
+    )
+
+
+def _matcha(contender: Contender, profile: Profile, seed: int) -> Topology:
+    """Half of the matchings of a random graph of twice the degree, which makes the degree right on average."""
+    return graphs.matcha(graphs.random_undirected(profile.nodes, 2 * contender.settings.degree, seed), 0.5, seed)
+
+
+def _from_file(contender: Contender, profile: Profile, seed: int) -> Topology:
+    """Nodes are matched by name, or by position where either side only numbers them."""
+    graph, nodes = graphs.as_topology(contender.name, len(profile.nodes)), profile.nodes
+    numbered = tuple(map(str, range(len(nodes))))
+    with located(contender.name):
+        if set(graph.nodes) != set(nodes) and len(graph.nodes) == len(nodes) and numbered in (graph.nodes, nodes):
+            return Topology(graph.cycle(), nodes, graph.origin)
+        profile.aligned_with(graph.nodes)
+    position = {name: index for index, name in enumerate(graph.nodes)}
+    order = [position[name] for name in nodes]
+    return Topology([matrix[order][:, order] for matrix in graph.cycle()], nodes, graph.origin)
+
+
+def _random(family: Callable[..., Topology], contender: Contender, profile: Profile, seed: int) -> Topology:
+    return family(profile.nodes, contender.settings.degree, seed)
+
+
+def _fixed(family: Callable[..., Topology], contender: Contender, profile: Profile, seed: int) -> Topology:
+    return family(profile.nodes)
+
+
+BUILDERS: dict[str, Callable[[Contender, Profile, int], Topology]] = {
     **{method: partial(_learned, method) for method in METHODS},
-    "random": lambda r: graphs.random_undirected(r.profile.nodes, r.degree, r.seed),
-    "random-directed": lambda r: graphs.random_directed(r.profile.nodes, r.degree, r.seed),
-    "epidemic": lambda r: graphs.epidemic(r.profile.nodes, r.degree, r.seed),
-    "base": lambda r: graphs.base(r.profile.nodes, r.degree),
-    "exponential": lambda r: graphs.exponential(r.profile.nodes),
-    "one-peer-exponential": lambda r: graphs.one_peer_exponential(r.profile.nodes),
-    "ring": lambda r: graphs.ring(r.profile.nodes),
-    "complete": lambda r: graphs.complete(r.profile.nodes),
+    "random": partial(_random, graphs.random_undirected),
+    "random-directed": partial(_random, graphs.random_directed),
+    "epidemic": partial(_random, graphs.epidemic),
+    "ring": partial(_fixed, graphs.ring),
+    "exponential": partial(_fixed, graphs.exponential),
+    "one-peer-exponential": partial(_fixed, graphs.one_peer_exponential),
+    "base": lambda contender, profile, seed: graphs.base(profile.nodes, contender.settings.degree),
+    "d-cliques": _d_cliques,
+    "matcha": _matcha,
+    "complete": partial(_fixed, graphs.complete),
 }
-
-
-def parse(label: str, default_degree: int) -> tuple[Callable[[Request], Topology], int]:
-    """The builder and the degree that a label such as "stl-fw" or "stl-fw:5" stands for."""
-    name, colon, degree = label.partition(":")
-    if colon and not degree.isdecimal():
-        raise TopomixError(f"in the topology {label!r}, what follows the colon must be a degree, as in stl-fw:5")
-    return choose("topology", name, BUILDERS), whole_number("degree", int(degree) if colon else default_degree, 1)

@@ -15,7 +15,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise TopomixError(f"{path}: cannot write here, since it is not an ordinary file")
-    scratch = target.with_name(f".{uuid4().hex}{target.suffix}")
+    scratch = target.with_name(f".unfinished-{uuid4().hex}{target.suffix}")
     try:
         yield scratch
         with scratch.open("rb+") as written:
@@ -28,3 +28,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the scratch files that a killed writer left in a folder that nobody else is writing to."""
+    for path in folder.glob(".unfinished-*"):
+        path.unlink()

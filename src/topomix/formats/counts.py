@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 from numpy.typing import ArrayLike
 
 from topomix.errors import located
-from topomix.profile import Profile
+from topomix.profile import MAX_NODES, Profile, check_table_size
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,12 +57,16 @@ def read(counts: Any, node_column: str | None = None, decimal: str | None = None
     if not is_path and not hasattr(counts, "columns"):
         return _reading(Profile.from_counts(counts, relays=relays), False, [])
     # Arrays have no use for pandas, which takes longer to import than a small graph takes to learn.
-    from topomix.formats.delimited import read_cells
-    from topomix.formats.header import find_table
     from topomix.formats.layout import recognise
+    from topomix.formats.tables import read_table
+
+    def refuse_too_many_nodes(head: "pd.DataFrame", rows: int) -> None:
+        # Some of the rows may be titles and totals.
+        if rows > MAX_NODES + 100 and not (start := recognise(head, node_column, decimal)).is_long:
+            check_table_size(rows, len(start.classes))
 
     with located(counts) if is_path else nullcontext():
-        table = recognise(find_table(read_cells(counts)) if is_path else counts, node_column, decimal)
+        table = recognise(read_table(counts, refuse_too_many_nodes) if is_path else counts, node_column, decimal)
         profile = Profile.from_counts(table.counts, table.nodes, table.classes, relays=relays)
     return _reading(profile, table.nodes is not None, table.notes)
 

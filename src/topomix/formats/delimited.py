@@ -1,9 +1,8 @@
-"""Delimited text files, such as CSV, as a grid of text cells."""
+"""Delimited text, such as CSV, as rows of text cells."""
 
 import csv
 import io
-from os import PathLike
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import charset_normalizer
 import pandas as pd
@@ -12,35 +11,46 @@ from clevercsv import Detector
 from topomix.errors import TopomixError
 
 _SAMPLE_LINES = 30
-_SAMPLE_CHARACTERS = 20_000
+_SAMPLE_CHARACTERS = 50_000
 
 
-def read_cells(path: str | PathLike[str]) -> pd.DataFrame:
-    """The file's cells, stripped of spaces and indexed by line number. A short row ends in None."""
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise TopomixError(f"cannot read: {error.strerror}") from None
-    decoded = charset_normalizer.from_bytes(
+def decoded(content: bytes) -> str:
+    best = charset_normalizer.from_bytes(
         content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0, preemptive_behaviour=False
     ).best()
-    if decoded is None:
+    if best is None:
         raise TopomixError("not a text file; save the table as CSV")
-    text = str(decoded)
-    sample = "\n".join(text[:_SAMPLE_CHARACTERS].strip().splitlines()[:_SAMPLE_LINES])
+    return str(best)
+
+
+def delimited_cells(content: bytes) -> pd.DataFrame:
+    text = decoded(content)
+    sample = "\n".join(text[:_SAMPLE_CHARACTERS].strip("\r\n").splitlines()[:_SAMPLE_LINES])
     dialect = Detector().detect(sample, delimiters=list(",;\t| ")) if sample else None
     delimiter = (dialect and dialect.delimiter) or ","
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    known = _Stripped()
-    try:
-        rows = {reader.line_num: tuple(map(known.__getitem__, row)) for row in reader}  # noqa: B035
-    except csv.Error as error:
-        raise TopomixError(f"line {reader.line_num}: {error}") from None
-    width = max(map(len, rows.values()), default=0)
-    padded = [row + (None,) * (width - len(row)) for row in rows.values()]
-    cells = pd.DataFrame(padded, index=pd.Index(list(rows), name="line"), dtype=object)
+    cells = grid(_numbered_rows(text, delimiter))
     cells.attrs["delimiter"] = delimiter
     return cells
+
+
+def grid(rows: Iterable[tuple[int, Iterable[str]]]) -> pd.DataFrame:
+    """Cells stripped of spaces and indexed by line number. A short row ends in None."""
+    known = _Stripped()
+    by_line = {line: tuple(map(known.__getitem__, row)) for line, row in rows}
+    width = max(map(len, by_line.values()), default=0)
+    if width * len(by_line) > 1000 * sum(map(len, by_line.values())) + 1_000_000:
+        raise TopomixError(f"one line has {width:,} cells, far more than the others; this is not a table")
+    padded = [row + (None,) * (width - len(row)) for row in by_line.values()]
+    return pd.DataFrame(padded, index=pd.Index(list(by_line), name="line"), dtype=object)
+
+
+def _numbered_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error as error:
+        raise TopomixError(f"line {reader.line_num}: {error}") from None
 
 
 class _Stripped(dict[str, str]):

@@ -11,6 +11,7 @@ from topomix.arrays import Floats
 from topomix.errors import TopomixError, some_of
 from topomix.formats.header import likely_decimal, titles_nodes
 from topomix.formats.numbers import is_number, to_numbers
+from topomix.profile import check_table_size
 
 NO_NODE_COLUMN = "none"
 
@@ -27,6 +28,7 @@ class CountTable:
     nodes: list[str] | None
     classes: list[str]
     notes: list[str]
+    is_long: bool = False
 
 
 def recognise(table: pd.DataFrame, node_column: str | None = None, decimal: str | None = None) -> CountTable:
@@ -34,7 +36,7 @@ def recognise(table: pd.DataFrame, node_column: str | None = None, decimal: str 
     if table.empty:
         raise TopomixError(f"counts need a row a node and a column a class, not the shape {table.shape}")
     if table.index.name != "line" and not table.index.equals(pd.RangeIndex(len(table))):
-        if node_column is None and not _is_text(table.iloc[:, 0]) and not titles_nodes(table.columns[0]):
+        if node_column is None and not is_text(table.iloc[:, 0]) and not titles_nodes(table.columns[0]):
             return _wide(table, pd.Series(table.index.to_flat_index(), name="index"), decimal)
         table = table.reset_index(drop=True)
     position = _node_position(table, node_column)
@@ -44,9 +46,9 @@ def recognise(table: pd.DataFrame, node_column: str | None = None, decimal: str 
     if rest.empty:
         raise TopomixError("the table has node names but no column of counts")
     label = _titled(rest, _LABEL_TITLE)
-    if label is None and rest.shape[1] <= 2 and _is_text(rest.iloc[:, 0]):
+    if label is None and rest.shape[1] <= 2 and is_text(rest.iloc[:, 0]):
         label = 0
-    if label is not None and (_is_text(rest.iloc[:, label]) or _repeats_often(names)):
+    if label is not None and (is_text(rest.iloc[:, label]) or _repeats_often(names)):
         return _long(names, rest, label, decimal)
     return _wide(rest, names, decimal)
 
@@ -61,9 +63,9 @@ def _node_position(table: pd.DataFrame, node_column: str | None) -> int | None:
         raise TopomixError(f"there is no column {node_column!r}; the columns are {some_of(titles)}")
     first = table.iloc[:, 0]
     for position, title in enumerate(titles):
-        if titles_nodes(title) and (position == 0 or (title and _is_text(table.iloc[:, position]))):
+        if titles_nodes(title) and (position == 0 or (title and is_text(table.iloc[:, position]))):
             return position
-    if _is_text(first) or any(re.fullmatch(r"0\d+", str(cell)) for cell in first.head(100)):
+    if is_text(first) or any(re.fullmatch(r"0\d+", str(cell)) for cell in first.head(100)):
         return 0
     if len(titles) > 2 and not is_number(titles[0]) and all(map(is_number, titles[1:])):
         return 0
@@ -99,7 +101,7 @@ def _long(names: "pd.Series[Any]", rest: pd.DataFrame, label: int, decimal: str 
     notes = [_source_of(names), f"classes from column {str(rest.columns[label])!r}"]
     count = _titled(rest, _COUNT_TITLE)
     cells = node_codes * len(classes) + class_codes
-    if count is None and rest.shape[1] == 2 and not _is_text(rest.iloc[:, 1 - label]):
+    if count is None and rest.shape[1] == 2 and not is_text(rest.iloc[:, 1 - label]):
         count = 1 - label if len(np.unique(cells)) == len(cells) else None
     if count is None:
         amounts = None
@@ -107,8 +109,9 @@ def _long(names: "pd.Series[Any]", rest: pd.DataFrame, label: int, decimal: str 
     else:
         amounts = _counts(rest.iloc[:, [count]], _texts(names), decimal)[:, 0]
         notes.append(f"counts from column {str(rest.columns[count])!r}")
+    check_table_size(len(nodes), len(classes))
     counts = np.bincount(cells, amounts, len(nodes) * len(classes)).reshape(len(nodes), -1)
-    return CountTable(counts.astype(np.float64), list(nodes), list(classes), notes)
+    return CountTable(counts.astype(np.float64), list(nodes), list(classes), notes, is_long=True)
 
 
 def _counts(body: pd.DataFrame, nodes: list[str] | None, decimal: str | None) -> Floats:
@@ -117,7 +120,7 @@ def _counts(body: pd.DataFrame, nodes: list[str] | None, decimal: str | None) ->
     if not counts.min() >= 0:
         row, column = np.argwhere(~(counts >= 0))[0]
         raise TopomixError(
-            f"{_place(body.index, row)}, node {nodes[row] if nodes else str(row)!r}, "
+            f"{place(body.index, row)}, node {nodes[row] if nodes else str(row)!r}, "
             f"class {str(body.columns[column])!r}: {str(cells[row, column])!r:.40} is not a count; "
             "counts are numbers of at least 0"
         )
@@ -139,7 +142,7 @@ def _total(rows: Floats, names: list[str]) -> int | None:
 def _texts(column: "pd.Series[Any]") -> list[str]:
     missing = column.isna().to_numpy() | (column.to_numpy() == "")
     if missing.any():
-        raise TopomixError(f"{_place(column.index, int(missing.argmax()))} has no {column.name or 'name'}")
+        raise TopomixError(f"{place(column.index, int(missing.argmax()))} has no {column.name or 'name'}")
     return [str(cell) for cell in column.tolist()]
 
 
@@ -147,11 +150,11 @@ def _check_distinct(names: "pd.Series[Any]") -> None:
     again = names.duplicated().to_numpy()
     if again.any():
         name = names.iloc[int(again.argmax())]
-        first, second = (_place(names.index, row) for row in np.flatnonzero(names == name)[:2])
+        first, second = (place(names.index, row) for row in np.flatnonzero(names == name)[:2])
         raise TopomixError(f"node {str(name)!r} appears twice, on {first} and {second}")
 
 
-def _place(index: "pd.Index[Any]", row: int) -> str:
+def place(index: "pd.Index[Any]", row: int) -> str:
     return f"line {index[row]}" if index.name == "line" else f"row {row}"
 
 
@@ -163,7 +166,7 @@ def _titled(table: pd.DataFrame, pattern: re.Pattern[str]) -> int | None:
     return next((k for k, title in enumerate(table.columns) if pattern.fullmatch(str(title))), None)
 
 
-def _is_text(column: "pd.Series[Any]") -> bool:
+def is_text(column: "pd.Series[Any]") -> bool:
     """Mostly text: one mistyped count must not turn a class into names."""
     if column.dtype.kind in "biuf":
         return False

@@ -53,11 +53,14 @@ def read_budgets(source: Mapping[Any, int] | str | PathLike[str], nodes: Sequenc
 def _file_rows(
     path: str | PathLike[str], nodes: set[str], name_columns: int
 ) -> tuple[NDArray[Any], list[str], str | None]:
-    from topomix.formats.delimited import read_cells
     from topomix.formats.header import likely_decimal, whole_rows
     from topomix.formats.numbers import is_number
+    from topomix.formats.tables import read_raw
 
-    cells = whole_rows(read_cells(path))
+    cells = read_raw(path)
+    if cells.index.name != "line":
+        return cells.astype(object).to_numpy(), [f"row {row}" for row in range(len(cells))], "."
+    cells = whole_rows(cells)
     first = cells.iloc[0].tolist()
     if nodes.isdisjoint(first[:name_columns]) or not all(map(is_number, first[name_columns:])):
         cells = cells.iloc[1:]

@@ -26,6 +26,13 @@ def panels(
     return figure, axes
 
 
+def add_legend(figure: Figure, panel: Axes) -> None:
+    lines = [line for line in panel.get_lines() if not str(line.get_label()).startswith("_child")]
+    legend = figure.legend(lines, [str(line.get_label()) for line in lines], loc="outside right center", frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
 def figure_format(path: str | PathLike[str]) -> str:
     return choose("figure format", Path(path).suffix.lower(), _FORMATS)
 

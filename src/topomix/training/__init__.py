@@ -3,7 +3,9 @@
 from topomix.errors import needs_train_extra
 
 with needs_train_extra():
-    from topomix.training.run import Run
+    from topomix.training.estimates import Estimates, estimate
+    from topomix.training.options import Options
+    from topomix.training.run import Run, load_model
     from topomix.training.simulation import simulate
 
-__all__ = ["Run", "simulate"]
+__all__ = ["Estimates", "Options", "Run", "estimate", "load_model", "simulate"]

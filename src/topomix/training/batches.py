@@ -1,5 +1,6 @@
 """Which examples each node trains on at each step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,14 @@ class Batch:
     step: int
     positions: Indices
     sizes: Indices
+
+    @classmethod
+    def of(cls, step: int, chosen: Sequence[Indices]) -> "Batch":
+        """From each node's positions."""
+        sizes = np.array([len(own) for own in chosen])
+        positions = np.zeros((len(chosen), max(1, sizes.max())), np.int64)
+        positions[np.arange(positions.shape[1]) < sizes[:, None]] = np.concatenate(chosen)
+        return cls(step, positions, sizes)
 
 
 class Batches:

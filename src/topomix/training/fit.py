@@ -9,12 +9,16 @@ from topomix.errors import TopomixError
 from topomix.training.flat import FlatModule
 from topomix.training.node_data import ArrayData, NodeData
 from topomix.training.objective import Measure
+from topomix.training.randomness import own_randomness
 
 
-def try_out(model: FlatModule, data: NodeData, loss: Measure) -> tuple[Tensor, bool]:
+def try_out(model: FlatModule, data: NodeData, losses: list[Measure]) -> tuple[Tensor, bool]:
     """Run a few examples through the model. Return their inputs, and whether the targets are class labels."""
     node = int(data.sizes.argmax())
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
+    loss = losses[node]
+    if data.sizes[node] == 0:
+        raise TopomixError("no node has any examples")
+    with own_randomness(model.device), torch.no_grad():
         inputs, targets = data.fetch(node, np.arange(3) % data.sizes[node])
         try:
             outputs = model.module.eval()(inputs.clone())

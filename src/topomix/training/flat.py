@@ -19,41 +19,56 @@ class FlatModule:
 
     def __init__(self, module: nn.Module) -> None:
         self.module = deepcopy(module)
-        self.parameters = _trainable(self.module)
+        self.names = list(_trainable(self.module))
+        self.parameters = list(_trainable(self.module).values())
         if not self.parameters:
             raise TopomixError("the model has no trainable parameters")
         if len(dtypes := {parameter.dtype for parameter in self.parameters}) > 1:
             raise TopomixError(f"the model's parameters must share one dtype, not {sorted(map(str, dtypes))}")
-        self.dtype = self.parameters[0].dtype
-        self.spans = _spans(self.parameters)
-        self.size = self.spans[-1].stop
+        self.dtype, self.device = self.parameters[0].dtype, self.parameters[0].device
+        self._spans = _spans(self.parameters)
+        self.size = self._spans[-1].stop
+        saved = self.module.state_dict()
+        self.buffer_names = [name for name, _ in self.module.named_buffers() if name in saved]
+        # One row to copy through, with a view of it for each parameter, saves slicing at every node.
+        self._row = torch.empty(self.size, dtype=self.dtype, device=self.device)
+        self._parts = self.views(self._row)
 
     def rows_of(self, module: nn.Module) -> tuple[Tensor, Tensor]:
         """The parameters and the buffers of a module like this one."""
-        return _flatten(_trainable(module), self.dtype), _flatten(module.buffers(), self.dtype)
+        return self._flatten(_trainable(module).values()), self._flatten(map(module.get_buffer, self.buffer_names))
 
     def views(self, parameters: Tensor) -> list[Tensor]:
         """Each parameter's part of one row, or of several, in that parameter's shape."""
-        pairs = zip(self.spans, self.parameters, strict=True)
-        return [parameters[..., span].view(*parameters.shape[:-1], *like.shape) for span, like in pairs]
+        return _views(parameters, self._spans, self.parameters)
+
+    def buffer_values(self, buffers: Tensor) -> dict[str, Tensor]:
+        """Each buffer's part of one row, or of several, in that buffer's shape and dtype."""
+        own = [self.module.get_buffer(name) for name in self.buffer_names]
+        return {
+            # Mixing leaves a counter such as 3 at 2.9999999.
+            name: (values if like.is_floating_point() else values.round()).to(like.dtype, copy=True)
+            for name, values, like in zip(self.buffer_names, _views(buffers, _spans(own), own), own, strict=True)
+        }
 
     @torch.no_grad()
     def load(self, parameters: Tensor, buffers: Tensor) -> nn.Module:
         """The working module, holding one node's values."""
-        for parameter, values in zip(self.parameters, self.views(parameters), strict=True):
+        self._row.copy_(parameters)
+        for parameter, values in zip(self.parameters, self._parts, strict=True):
             parameter.copy_(values)
-        if len(buffers):
-            own = list(self.module.buffers())
-            for buffer, span in zip(own, _spans(own), strict=True):
-                # Mixing leaves a counter such as 3 at 2.9999999.
-                values = buffers[span] if buffer.is_floating_point() else buffers[span].round()
-                buffer.copy_(values.view(buffer.shape))
+        for name, values in self.buffer_values(buffers).items():
+            self.module.get_buffer(name).copy_(values)
         return self.module
 
     def store_buffers(self, buffers: Tensor) -> None:
         """Write the working module's buffers, which a forward pass may have changed, to a node's row."""
-        if len(buffers):
-            buffers.copy_(_flatten(self.module.buffers(), self.dtype))
+        if self.buffer_names:
+            buffers.copy_(self._flatten(map(self.module.get_buffer, self.buffer_names)))
+
+    def _flatten(self, tensors: Iterable[Tensor]) -> Tensor:
+        parts = [tensor.detach().reshape(-1).to(self.device, self.dtype) for tensor in tensors]
+        return torch.cat(parts) if parts else torch.empty(0, dtype=self.dtype, device=self.device)
 
 
 def seeded(make_model: Callable[[], nn.Module], seed: int) -> nn.Module:
@@ -68,14 +83,13 @@ def seeded(make_model: Callable[[], nn.Module], seed: int) -> nn.Module:
     return module
 
 
-def _trainable(module: nn.Module) -> list[Tensor]:
-    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+def _trainable(module: nn.Module) -> dict[str, Tensor]:
+    return {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
 
 
 def _spans(tensors: Iterable[Tensor]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate((tensor.numel() for tensor in tensors), initial=0))]
 
 
-def _flatten(tensors: Iterable[Tensor], dtype: torch.dtype) -> Tensor:
-    parts = [tensor.detach().reshape(-1).to(dtype) for tensor in tensors]
-    return torch.cat(parts) if parts else torch.empty(0, dtype=dtype)
+def _views(rows: Tensor, spans: list[slice], shaped: list[Tensor]) -> list[Tensor]:
+    return [rows[..., span].view((*rows.shape[:-1], *like.shape)) for span, like in zip(spans, shaped, strict=True)]

@@ -1,16 +1,16 @@
 """`mix`, from its three parts: a planner, a transport and an aggregator."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from topomix.arrays import Matrix
 from topomix.topology import Complete
+from topomix.training.aggregation import Aggregator, Inbox, weighted_mean
 from topomix.training.traffic import Traffic
+from topomix.training.transport import Fetch, InProcess, Transport
 
 
 class Planner(Protocol):
@@ -20,55 +20,6 @@ class Planner(Protocol):
     def nodes(self) -> tuple[str, ...]: ...
 
     def matrix(self, step: int) -> Matrix: ...
-
-
-@dataclass(frozen=True)
-class Inbox:
-    """What a block of nodes has received.
-
-    Attributes:
-        rows: The block's own rows, and after them those of other senders.
-        senders: For each edge, its sender's position in `rows`. A node's own row is one of its edges.
-        weights: For each edge, its weight.
-        starts: Node i's edges run from `starts[i]` to `starts[i + 1]`.
-    """
-
-    rows: Tensor
-    senders: Tensor
-    weights: Tensor
-    starts: Tensor
-
-
-Aggregator: TypeAlias = Callable[[Inbox], Tensor]
-Fetch: TypeAlias = Callable[[Tensor], Tensor]
-
-
-class Transport(Protocol):
-    """Brings a block of nodes the rows that it needs."""
-
-    def route(self, matrix: Matrix) -> tuple[Fetch, Matrix]:
-        """A function from the block's rows to `Inbox.rows`, and the block's weights over those rows."""
-
-    def total(self, values: Tensor) -> Tensor:
-        """The sum of `values` over all blocks."""
-
-
-class InProcess:
-    """The transport of a simulation, whose one block holds every node."""
-
-    def route(self, matrix: Matrix) -> tuple[Fetch, Matrix]:
-        return lambda rows: rows, matrix
-
-    def total(self, values: Tensor) -> Tensor:
-        return values
-
-
-def weighted_mean(inbox: Inbox) -> Tensor:
-    """The sparse product of the weights and the rows."""
-    # This sums each node's senders in one pass and a fixed order, and is faster than torch.sparse.
-    return embedding_bag(
-        inbox.senders, inbox.rows, inbox.starts, mode="sum", per_sample_weights=inbox.weights, include_last_offset=True
-    )
 
 
 @dataclass
@@ -84,12 +35,15 @@ class Mixer:
     def mix(self, rows: Tensor, step: int) -> Tensor:
         n, row_bytes = len(self.planner.nodes), rows.shape[1] * rows.element_size()
         if isinstance(self.planner, Complete) and self.aggregator is weighted_mean:
-            self.traffic.note_complete(n)
-            self.traffic.bytes_sent += n * (n - 1) * row_bytes
-            return (self.transport.total(rows.sum(dim=0)) / n).repeat(len(rows), 1)
+            self.traffic.bytes_sent += self.traffic.note_complete(n) * row_bytes
+            return rows.copy_(self.mean(rows))
         fetch, edges, messages = self._route(step, rows)
         self.traffic.bytes_sent += messages * row_bytes
         return self.aggregator(Inbox(fetch(rows), *edges))
+
+    def mean(self, rows: Tensor) -> Tensor:
+        """The mean row over all nodes."""
+        return self.transport.total(rows.sum(dim=0)) / len(self.planner.nodes)
 
     def _route(self, step: int, like: Tensor) -> tuple[Fetch, list[Tensor], int]:
         """Worked out once for each matrix of a cycle, and otherwise once a step."""

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Subset, TensorDataset, default_collate
 
@@ -19,23 +20,28 @@ class NodeData(Protocol):
     def fetch(self, node: int, positions: Indices) -> tuple[Tensor, Tensor]:
         """Inputs and targets of these examples of one node, ready for the model."""
 
+    def all_targets(self, node: int) -> NDArray[Any]: ...
+
 
 class ArrayData:
     """All nodes' examples end to end in one array, so that one gather serves many nodes."""
 
-    def __init__(self, parts: Sequence[Examples], dtype: torch.dtype) -> None:
+    def __init__(self, parts: Sequence[Examples], dtype: torch.dtype, device: torch.device) -> None:
         filled = [part for part in parts if len(part)] or parts
         self.sizes: Indices = np.array([len(part) for part in parts])
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.scale, self.offset, self._dtype = filled[0].scale, filled[0].offset, dtype
-        self.inputs = _as_tensor(np.concatenate([part.inputs for part in filled]), dtype)
-        self.targets = _as_targets(torch.from_numpy(np.concatenate([part.targets for part in filled])), dtype)
+        inputs, targets = (np.concatenate([getattr(part, role) for part in filled]) for role in ("inputs", "targets"))
+        self.inputs, self.targets = _for_model(torch.from_numpy(inputs), torch.from_numpy(targets), dtype, device)
 
     def fetch(self, node: int, positions: Indices) -> tuple[Tensor, Tensor]:
         return self.gather(self.starts[node] + positions)
 
+    def all_targets(self, node: int) -> NDArray[Any]:
+        return self.targets[self.starts[node] : self.starts[node] + self.sizes[node]].cpu().numpy()
+
     def gather(self, rows: Indices) -> tuple[Tensor, Tensor]:
-        index = torch.from_numpy(rows)
+        index = torch.from_numpy(rows).to(self.inputs.device)
         inputs = self.inputs.index_select(0, index)
         if self.scale is not None:
             inputs = inputs.to(self._dtype).mul_(self.scale).add_(self.offset)
@@ -45,20 +51,22 @@ class ArrayData:
 class DatasetData:
     """Map-style Datasets, asked anew for each batch so that their random transforms stay random."""
 
-    def __init__(self, datasets: Sequence[Any], dtype: torch.dtype) -> None:
+    def __init__(self, datasets: Sequence[Any], dtype: torch.dtype, device: torch.device) -> None:
         self.sizes: Indices = np.array([len(dataset) for dataset in datasets])
-        self._datasets, self._dtype = datasets, dtype
+        self._datasets, self._dtype, self._device = datasets, dtype, device
 
     def fetch(self, node: int, positions: Indices) -> tuple[Tensor, Tensor]:
         dataset = self._datasets[node]
         batch = default_collate([dataset[position] for position in positions.tolist()])
         if not (isinstance(batch, list) and len(batch) == 2 and all(map(torch.is_tensor, batch))):
             raise TopomixError("each item of a data set must be a pair (input, target) of tensors or numbers")
-        inputs, targets = batch
-        return inputs.to(self._dtype) if inputs.is_floating_point() else inputs, _as_targets(targets, self._dtype)
+        return _for_model(batch[0], batch[1], self._dtype, self._device)
+
+    def all_targets(self, node: int) -> NDArray[Any]:
+        return np.array([np.asarray(self._datasets[node][position][1]) for position in range(self.sizes[node])])
 
 
-def node_data(datasets: Sequence[Any], names: Sequence[str], dtype: torch.dtype) -> NodeData:
+def node_data(datasets: Sequence[Any], names: Sequence[str], dtype: torch.dtype, device: torch.device) -> NodeData:
     """Wrap one data set a node: Examples, a pair (inputs, targets) of arrays, or a map-style Dataset."""
     parts: list[Examples] = []
     for name, dataset in zip(names, datasets, strict=True):
@@ -68,10 +76,10 @@ def node_data(datasets: Sequence[Any], names: Sequence[str], dtype: torch.dtype)
                 _check(examples, like=next((part for part in parts if len(part)), examples))
                 parts.append(examples)
     if len(parts) == len(datasets):
-        return ArrayData(parts, dtype)
+        return ArrayData(parts, dtype, device)
     if any(isinstance(dataset, Examples | tuple) for dataset in datasets):
         raise TopomixError("give every node's data as arrays, or every node's as a Dataset")
-    return DatasetData(datasets, dtype)
+    return DatasetData(datasets, dtype, device)
 
 
 def _as_examples(dataset: Any) -> Examples | None:
@@ -104,10 +112,8 @@ def _check(examples: Examples, like: Examples) -> None:
         raise TopomixError("the inputs are scaled differently from other nodes'")
 
 
-def _as_tensor(values: Any, dtype: torch.dtype) -> Tensor:
-    tensor = torch.from_numpy(values)
-    return tensor.to(dtype) if tensor.is_floating_point() else tensor
-
-
-def _as_targets(targets: Tensor, dtype: torch.dtype) -> Tensor:
-    return targets.to(dtype if targets.is_floating_point() else torch.int64)
+def _for_model(inputs: Tensor, targets: Tensor, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    return (
+        inputs.to(device, dtype if inputs.is_floating_point() else inputs.dtype),
+        targets.to(device, dtype if targets.is_floating_point() else torch.int64),
+    )

@@ -1,13 +1,20 @@
-"""What a simulation returns."""
+"""What a run returns, and its trained models on disk."""
 
 from copy import deepcopy
 from dataclasses import dataclass, field
+from os import PathLike
+from typing import TypeVar
 
 import pandas as pd
 from torch import Tensor, nn
 
 from topomix.errors import TopomixError, some_of
+from topomix.training import tensor_file
 from topomix.training.flat import FlatModule
+
+MODELS_FORMAT = "topomix-models"
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,31 +22,63 @@ class Run:
     """The curves and the trained models of one run.
 
     Attributes:
-        nodes: The nodes' names.
-        history: A row an evaluation: `epoch`, `step`, `bytes_sent` by all nodes so far, and for the loss and
-            each metric its `_mean`, `_min` and `_max` over nodes.
+        nodes: The names of the nodes whose models this process holds: all of them, in a simulation.
+        history: A row an evaluation: `epoch`, `step`, `bytes_sent` by all nodes so far, `consensus` (the mean
+            squared distance from the average model), and for the loss and each metric its `_mean`, `_min` and
+            `_max` over nodes.
         diverged: Whether the loss blew up. A run stops once it holds NaN or infinity, with NaN for its scores.
         degree: The most messages that any node sent, or received, for one mixing.
         peers: The most distinct nodes that any node exchanged messages with.
         parameters: (nodes, P) each node's trainable parameters, flattened.
     """
 
-    nodes: tuple[str, ...]
+    nodes: tuple[str, ...] = field(repr=False)
     history: pd.DataFrame = field(repr=False)
     diverged: bool
     degree: int
     peers: int
     parameters: Tensor = field(repr=False)
     _buffers: Tensor = field(repr=False)
+    _average: tuple[Tensor, Tensor] = field(repr=False)
     _model: FlatModule = field(repr=False)
 
     def model(self, node: int | str | None = None) -> nn.Module:
-        """A new module in evaluation mode: that of one node, by name or position, or the nodes' average."""
-        if node is None:
-            rows = self.parameters.mean(dim=0), self._buffers.mean(dim=0)
-        else:
-            if node not in (self.nodes if isinstance(node, str) else range(len(self.nodes))):
-                raise TopomixError(f"there is no node {node!r}; the nodes are {some_of(self.nodes)}")
-            row = self.nodes.index(node) if isinstance(node, str) else node
-            rows = self.parameters[row], self._buffers[row]
+        """A new module in evaluation mode: that of one node, by name or position, or the average of all."""
+        row = None if node is None else _row_of(node, self.nodes)
+        rows = self._average if row is None else (self.parameters[row], self._buffers[row])
         return deepcopy(self._model.load(*rows)).eval()
+
+    def save_models(self, path: str | PathLike[str]) -> None:
+        """Write every node's model and their average to one safetensors file, for `topomix.load_model`."""
+        stacked = dict(zip(self._model.names, self._model.views(self.parameters), strict=True))
+        tensors = {
+            f"nodes.{name}": values for name, values in (stacked | self._model.buffer_values(self._buffers)).items()
+        }
+        tensors |= {f"average.{name}": values for name, values in self.model().state_dict().items()}
+        tensor_file.write(
+            path, MODELS_FORMAT, {name: values.clone() for name, values in tensors.items()}, {"nodes": self.nodes}
+        )
+
+
+def load_model(path: str | PathLike[str], module: Module, node: int | str | None = None) -> Module:
+    """Load one node's trained model, by name or position, or the nodes' average, into `module`, and return it."""
+    with tensor_file.reading(path, MODELS_FORMAT) as (file, record):
+        keys = file.keys()
+        names = {part: [key.partition(".")[2] for key in keys if key.startswith(part)] for part in ("average", "nodes")}
+        try:
+            # The average brings the frozen parameters, which all nodes share.
+            module.load_state_dict({name: file.get_tensor(f"average.{name}") for name in names["average"]})
+        except RuntimeError as error:
+            raise TopomixError(f"the module does not fit: {' '.join(str(error).split())}") from None
+        if node is not None:
+            row = _row_of(node, tuple(record["nodes"]))
+            module.load_state_dict(
+                {name: file.get_slice(f"nodes.{name}")[row] for name in names["nodes"]}, strict=False
+            )
+    return module
+
+
+def _row_of(node: int | str, nodes: tuple[str, ...]) -> int:
+    if node not in (nodes if isinstance(node, str) else range(len(nodes))):
+        raise TopomixError(f"there is no node {node!r}; the nodes are {some_of(nodes)}")
+    return nodes.index(node) if isinstance(node, str) else node

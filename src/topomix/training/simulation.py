@@ -1,85 +1,85 @@
-"""`simulate`: every node in one process."""
+"""`simulate`: many nodes in one process."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
 
 from torch import nn
-from torch.nn.functional import cross_entropy
 
 from topomix.errors import TopomixError, some_of
+from topomix.graphs import as_topology
 from topomix.progress import Progress, silent
-from topomix.topology import Process, Topology
-from topomix.training.job import Job, Options
-from topomix.training.mixing import Aggregator, Planner, weighted_mean
-from topomix.training.objective import Measure
-from topomix.training.rules import DSGD, Rule
+from topomix.training.block import Block
+from topomix.training.checkpoint import Checkpoints
+from topomix.training.job import Job
+from topomix.training.mixing import Planner
+from topomix.training.options import Options
 from topomix.training.run import Run
-from topomix.training.step_sizes import StepSize
+from topomix.training.transport import InProcess, Transport, block_of
+
+Datasets: TypeAlias = Sequence[Any] | Mapping[Any, Any]
 
 
 def simulate(
     make_model: Callable[[], nn.Module],
-    node_datasets: Sequence[Any] | Mapping[str, Any],
+    node_datasets: Datasets,
     graph: Planner | Any,
     *,
     test: Any = None,
-    epochs: int = 10,
-    lr: StepSize = 0.1,
-    lr_schedule: str = "constant",
-    batch_size: int = 128,
-    eval_every: int | None = None,
-    seed: int = 0,
-    loss: Measure = cross_entropy,
-    metrics: Mapping[str, Measure] | None = None,
-    rule: Rule = DSGD(),
-    aggregator: Aggregator = weighted_mean,
-    weighting: str | None = None,
-    relays: bool = False,
+    node_tests: Datasets | None = None,
+    checkpoint: str | PathLike[str] | Checkpoints | None = None,
+    transport: Transport | None = None,
     progress: Progress = silent,
+    **options: Any,
 ) -> Run:
     """Train one model a node, each on its own data, mixing over `graph` at every step.
 
     Args:
-        make_model: Builds the module. All nodes start from one such model.
+        make_model: Builds the module.
         node_datasets: A data set a node, in the graph's order or by name: a pair (inputs, targets) of arrays,
             or a map-style Dataset of such pairs.
-        graph: A Topology; a matrix; a list of matrices to cycle through; a function from the step to its
-            matrix; or a planner.
+        graph: A Topology, or anything that `topomix.graphs.as_topology` takes; or a planner.
         test: The data set on which each node's own model is scored.
-        epochs: An epoch is ⌈mean node size / batch_size⌉ steps.
-        lr: The step size: a number, a list with one a step, or a function of the step.
-        lr_schedule: Scales `lr` over the run: "constant", "linear", "cosine" or "step".
-        eval_every: Epochs between evaluations; by default a tenth of the run. The start and the end are
-            always evaluated.
-        seed: Fixes the initial model, the batches and dropout.
-        loss: From a batch's outputs and targets to their mean loss.
-        metrics: More such functions, by name. The default is accuracy, when the targets are labels.
-        rule: The update rule.
-        aggregator: How a node combines the rows that it receives.
-        weighting: "nodes" minimises the mean of the nodes' losses, "samples" the loss of their pooled data. By
-            default it is what the graph was learned for.
-        relays: Allow nodes with no examples, which only pass models on. A graph learned with relays does so.
+        node_tests: In place of `test`, a test set for each node.
+        checkpoint: A folder to save the run in as it goes. The same call carries on from there.
+        transport: Joins this process to others that each hold a block of the nodes.
         progress: Called with the fraction done.
+        options: `epochs`, `lr`, `batch_size` and the rest of `topomix.training.Options`.
     """
-    planner = _as_planner(graph, node_datasets)
-    if isinstance(node_datasets, Mapping):
-        by_name = {str(name): dataset for name, dataset in node_datasets.items()}
-        if strays := by_name.keys() ^ set(planner.nodes):
+    if checkpoint is not None and not isinstance(checkpoint, Checkpoints):
+        checkpoint = Checkpoints(Path(checkpoint))
+    return prepare(make_model, node_datasets, graph, test, node_tests, transport, **options).run(progress, checkpoint)
+
+
+def prepare(
+    make_model: Callable[[], nn.Module],
+    node_datasets: Datasets,
+    graph: Planner | Any,
+    test: Any = None,
+    node_tests: Datasets | None = None,
+    transport: Transport | None = None,
+    **options: Any,
+) -> Job:
+    """The run that `simulate` would make, checked and ready for its first step."""
+    settings, transport = Options(**options), transport or InProcess()
+    planner = graph
+    if not (hasattr(graph, "matrix") and hasattr(graph, "nodes")):
+        planner = as_topology(graph, list(node_datasets) if isinstance(node_datasets, Mapping) else len(node_datasets))
+    if transport.blocks > len(planner.nodes):
+        raise TopomixError(f"{transport.blocks} processes are too many for {len(planner.nodes)} nodes")
+    positions = block_of(transport.rank, transport.blocks, len(planner.nodes))
+    block = Block(make_model, _own(node_datasets, planner.nodes, positions), planner.nodes, positions, settings)
+    own_tests = None if node_tests is None else _own(node_tests, planner.nodes, positions)
+    return Job(block, planner, settings, test, own_tests, transport)
+
+
+def _own(datasets: Datasets, nodes: Sequence[str], positions: range) -> list[Any]:
+    if isinstance(datasets, Mapping):
+        key_of = {str(key): key for key in datasets}
+        if strays := key_of.keys() ^ set(nodes):
             raise TopomixError(f"the graph and the data sets do not both have node {some_of(sorted(strays))}")
-        node_datasets = [by_name[name] for name in planner.nodes]
-    if len(node_datasets) != len(planner.nodes):
-        raise TopomixError(f"the graph has {len(planner.nodes)} nodes, but there are {len(node_datasets)} data sets")
-    origin = getattr(planner, "origin", {})
-    weighting, relays = weighting or origin.get("weighting", "nodes"), relays or origin.get("relays", False)
-    options = Options(
-        epochs, lr, lr_schedule, batch_size, eval_every, seed, loss, metrics, rule, aggregator, weighting, relays
-    )
-    return Job(make_model, node_datasets, planner, test, options).run(progress)
-
-
-def _as_planner(graph: Any, datasets: Sequence[Any] | Mapping[str, Any]) -> Planner:
-    if hasattr(graph, "matrix") and hasattr(graph, "nodes"):
-        planner: Planner = graph
-        return planner
-    names = list(datasets) if isinstance(datasets, Mapping) else None
-    return Process(graph, names or len(datasets)) if callable(graph) else Topology(graph, names)
+        return [datasets[key_of[nodes[node]]] for node in positions]
+    if len(datasets) != len(nodes):
+        raise TopomixError(f"the graph has {len(nodes)} nodes, but there are {len(datasets)} data sets")
+    return [datasets[node] for node in positions]

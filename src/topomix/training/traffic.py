@@ -31,5 +31,6 @@ class Traffic:
             self.used = [union(self.used)]
         return int(matrix.nnz - np.count_nonzero(matrix.diagonal()))
 
-    def note_complete(self, nodes: int) -> None:
+    def note_complete(self, nodes: int) -> int:
         self.degree = nodes - 1
+        return nodes * (nodes - 1)

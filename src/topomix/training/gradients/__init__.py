@@ -6,16 +6,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from topomix.arrays import Indices
 from topomix.training.batches import Batch
-from topomix.training.flat import FlatModule
-from topomix.training.gradients.per_node import PerNode
+from topomix.training.gradients.per_node import PerNode, is_heavy
 from topomix.training.gradients.simd import LANES
 from topomix.training.gradients.softmax import SoftmaxRegression
 from topomix.training.gradients.stacked import Stacked
+from topomix.training.gradients.task import Task
 from topomix.training.gradients.tracing import trace_chain
-from topomix.training.node_data import ArrayData, NodeData
-from topomix.training.objective import Objective
+from topomix.training.gradients.vectorised import Vectorised
+from topomix.training.node_data import ArrayData
+from topomix.training.objective import shared
+
+__all__ = ["Backend", "Task", "choose_backend"]
 
 
 class Backend(Protocol):
@@ -26,12 +28,20 @@ class Backend(Protocol):
         """(nodes, examples, ...) each node's outputs for the same inputs, in evaluation mode."""
 
 
-def choose_backend(model: FlatModule, data: NodeData, objective: Objective, keys: Indices, sample: Tensor) -> Backend:
+def choose_backend(task: Task) -> Backend:
     """The fastest way for this model, by a fixed rule: timing would make results differ from run to run."""
-    chain = trace_chain(model, sample)
-    if chain is None or not isinstance(data, ArrayData):
-        return PerNode(model, data, objective, keys)
-    is_softmax = len(chain) == 1 and objective.loss is cross_entropy and data.targets.ndim == 1
-    if is_softmax and model.dtype in (torch.float32, torch.float64) and sample[0].numel() >= LANES:
-        return SoftmaxRegression(model, data, objective, chain)
-    return Stacked(model, data, objective, chain)
+    model, data, on_cpu = task.model, task.data, task.model.device.type == "cpu"
+    if not isinstance(data, ArrayData):
+        return PerNode(task)
+    chain = trace_chain(model, task.sample)
+    is_softmax = chain and len(chain) == 1 and shared(task.losses) is cross_entropy and data.targets.ndim == 1
+    fits_kernel = on_cpu and model.dtype in (torch.float32, torch.float64) and task.sample[0].numel() >= LANES
+    if chain and is_softmax and fits_kernel:
+        return SoftmaxRegression(task, data, chain)
+    # On the CPU, batching nodes only saves the interpreter's time, and costs a heavy model its place in the cache.
+    if on_cpu and is_heavy(model):
+        return PerNode(task)
+    if chain:
+        return Stacked(task, data, chain)
+    vectorised = Vectorised(task, data)
+    return vectorised if vectorised.works() else PerNode(task)

@@ -1,37 +1,135 @@
 """Any module, one node at a time."""
 
-import torch
-from torch import Tensor
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
-from topomix.arrays import Indices
+import torch
+from torch import Tensor, nn
+
 from topomix.training.batches import Batch, keyed
 from topomix.training.flat import FlatModule
-from topomix.training.node_data import NodeData
-from topomix.training.objective import Objective
+from topomix.training.gradients.task import Task
+from topomix.training.node_data import ArrayData
+from topomix.training.randomness import own_randomness, seed_torch
+
+_HEAVY_PARAMETERS = 100_000
+_IMAGES_A_PASS = 50
+
+
+def is_heavy(model: FlatModule) -> bool:
+    """Whether a node's step is mostly arithmetic, and not the interpreter's time."""
+    return model.size > _HEAVY_PARAMETERS or _has_convolutions(model)
 
 
 class PerNode:
-    def __init__(self, model: FlatModule, data: NodeData, objective: Objective, keys: Indices) -> None:
-        self._model, self._data, self._objective, self._keys = model, data, objective, keys
-        self._gradients = torch.empty(len(keys), model.size, dtype=model.dtype)
+    """On the CPU a heavy model gets a thread for each core, which beats sharing each operation between cores."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._gradients = task, task.empty_gradients()
+        self._targets = [task.model.views(row) for row in self._gradients]
+        in_threads = task.model.device.type == "cpu" and is_heavy(task.model)
+        self._copies = [FlatModule(task.model.module) for _ in range(torch.get_num_threads() if in_threads else 1)]
+        self._channels_last = _has_convolutions(task.model) and _takes_channels_last(task)
+        for model in self._copies if self._channels_last else ():
+            _to_channels_last(model.module)
+        self._may_be_random = not isinstance(task.data, ArrayData) or _draws_randomness(task)
 
     def gradients(self, parameters: Tensor, buffers: Tensor, batch: Batch) -> Tensor:
-        model = self._model
-        model.module.train()
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            for node, size in enumerate(batch.sizes):
-                if size == 0:
-                    self._gradients[node] = 0
-                    continue
-                # Dropout and random transforms then depend on (seed, node, step) alone.
-                torch.default_generator.manual_seed(int(keyed(~self._keys[node], batch.step)))
-                inputs, targets = self._data.fetch(node, batch.positions[node, :size])
-                loss = self._objective.loss(model.load(parameters[node], buffers[node])(inputs), targets)
-                parts = torch.autograd.grad(loss, model.parameters, materialize_grads=True)
-                torch.cat([part.reshape(-1) for part in parts], out=self._gradients[node])
-                model.store_buffers(buffers[node])
-        return self._gradients
+        return self._gradients_of(range(len(parameters)), parameters, buffers, batch)
 
     def outputs(self, parameters: Tensor, buffers: Tensor, inputs: Tensor) -> Tensor:
-        self._model.module.eval()
-        return torch.stack([self._model.load(*rows)(inputs) for rows in zip(parameters, buffers, strict=True)])
+        # Convolutions' activations are large, and only those of a few images stay in the cache.
+        small = self._channels_last and inputs.is_cpu
+        parts = self._arranged(inputs).split(_IMAGES_A_PASS if small else len(inputs))
+        results: dict[int, Tensor] = {}
+
+        @torch.no_grad()
+        def run(model: FlatModule, nodes: Sequence[int]) -> None:
+            model.module.eval()
+            for node in nodes:
+                module = model.load(parameters[node], buffers[node])
+                # The copy keeps a model that works in place from changing what the next node sees.
+                results[node] = torch.cat([self._task.forward(module, part.clone()) for part in parts])
+
+        self._share_out(run, range(len(parameters)), self._copies)
+        return torch.stack([results[node] for node in range(len(parameters))])
+
+    def _gradients_of(self, chosen: Sequence[int], parameters: Tensor, buffers: Tensor, batch: Batch) -> Tensor:
+        task = self._task
+
+        @torch.enable_grad()
+        def run(model: FlatModule, nodes: Sequence[int]) -> None:
+            model.module.train()
+            for node in nodes:
+                if batch.sizes[node] == 0:
+                    self._gradients[node] = 0
+                    continue
+                if self._may_be_random:
+                    # Dropout and random transforms then depend on (seed, node, step) alone.
+                    seed_torch(int(keyed(~task.keys[node], batch.step)), model.device)
+                inputs, targets = task.data.fetch(node, batch.positions[node, : batch.sizes[node]])
+                outputs = task.forward(model.load(parameters[node], buffers[node]), self._arranged(inputs))
+                parts = torch.autograd.grad(
+                    task.losses[node](outputs, targets), model.parameters, materialize_grads=True
+                )
+                for target, part in zip(self._targets[node], parts, strict=True):
+                    target.copy_(part.to_dense())
+                model.store_buffers(buffers[node])
+
+        # All threads would draw from one generator, in an order that changes from run to run.
+        with own_randomness(task.model.device):
+            self._share_out(run, chosen, self._copies[:1] if self._may_be_random else self._copies)
+        return self._gradients
+
+    def _arranged(self, inputs: Tensor) -> Tensor:
+        return _channels_last(inputs) if self._channels_last else inputs
+
+    @staticmethod
+    def _share_out(
+        run: Callable[[FlatModule, Sequence[int]], None], nodes: Sequence[int], copies: list[FlatModule]
+    ) -> None:
+        if len(copies) == 1 or len(nodes) < len(copies):
+            run(copies[0], nodes)
+        else:
+            list(_workers(len(copies)).map(run, copies, [nodes[k :: len(copies)] for k in range(len(copies))]))
+
+
+@cache
+def _workers(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,))
+
+
+def _has_convolutions(model: FlatModule) -> bool:
+    return any(isinstance(layer, nn.Conv2d) for layer in model.module.modules())
+
+
+def _channels_last(inputs: Tensor) -> Tensor:
+    return inputs.contiguous(memory_format=torch.channels_last) if inputs.ndim == 4 else inputs
+
+
+def _to_channels_last(module: nn.Module) -> nn.Module:
+    for parameter in module.parameters():
+        parameter.data = _channels_last(parameter.data)
+    return module
+
+
+@torch.no_grad()
+def _takes_channels_last(task: Task) -> bool:
+    """That layout is much faster, but breaks a model that calls `view` on an image."""
+    try:
+        with own_randomness(task.model.device):
+            _to_channels_last(FlatModule(task.model.module).module).eval()(_channels_last(task.sample.clone()))
+    except RuntimeError:
+        return False
+    return True
+
+
+@torch.no_grad()
+def _draws_randomness(task: Task) -> bool:
+    if task.model.device.type != "cpu":
+        return True
+    with own_randomness(task.model.device):
+        before = torch.get_rng_state()
+        FlatModule(task.model.module).module.train()(task.sample.clone())
+        return not torch.equal(before, torch.get_rng_state())

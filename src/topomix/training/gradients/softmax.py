@@ -7,15 +7,13 @@ classes at a time so that their sums stay in registers too.
 
 from typing import Any
 
-import numba
 import numpy as np
-import torch
 from numba import prange
 from torch import Tensor
 
 from topomix.arrays import Floats, Indices
 from topomix.training.batches import Batch
-from topomix.training.compiled import compiled
+from topomix.training.compiled import compiled, use_torch_threads
 from topomix.training.gradients.simd import (
     LANES,
     add_product,
@@ -34,14 +32,11 @@ class SoftmaxRegression(Stacked):
     """For examples of at least LANES features."""
 
     def gradients(self, parameters: Tensor, buffers: Tensor, batch: Batch) -> Tensor:
-        data, threads = self._data, torch.get_num_threads()
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        # Starting Numba's threads resets the count of the OpenMP pool that PyTorch shares with it.
-        if torch.get_num_threads() != threads:
-            torch.set_num_threads(threads)
+        data = self._data
+        use_torch_threads()
         _all_nodes(
             parameters.contiguous().numpy(),
-            len(self._model.parameters[0]),
+            len(self._task.model.parameters[0]),
             data.inputs.flatten(1).numpy(),
             (1.0, 0.0) if data.scale is None else (float(data.scale), float(data.offset)),
             data.targets.numpy(),

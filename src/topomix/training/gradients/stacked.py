@@ -2,41 +2,56 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
+from topomix.arrays import Indices
 from topomix.training.batches import Batch
-from topomix.training.flat import FlatModule
+from topomix.training.gradients.task import Task
 from topomix.training.gradients.tracing import Activation, Chain
 from topomix.training.node_data import ArrayData
-from topomix.training.objective import Objective
+from topomix.training.objective import shared
 
 # A chunk's inputs, parameters and gradients should stay in the processor's cache.
-_VALUES_A_CHUNK = 2_000_000
+VALUES_A_CHUNK = {"cpu": 2_000_000, "cuda": 50_000_000}
 
 
 class Stacked:
-    def __init__(self, model: FlatModule, data: ArrayData, objective: Objective, chain: Chain) -> None:
-        self._model, self._data, self._objective, self._chain = model, data, objective, chain
-        self._gradients = torch.empty(len(data.sizes), model.size, dtype=model.dtype)
+    def __init__(self, task: Task, data: ArrayData, chain: Chain) -> None:
+        self._task, self._data, self._chain = task, data, chain
+        self._gradients, self._shared_loss = task.empty_gradients(), shared(task.losses)
 
     def gradients(self, parameters: Tensor, buffers: Tensor, batch: Batch) -> Tensor:
         width = max(1, int(batch.sizes.max()))
         rows = (self._data.starts[:, None] + batch.positions[:, :width]).clip(max=len(self._data.inputs) - 1)
-        count = max(2, _VALUES_A_CHUNK // (width * self._data.inputs[0].numel() + 2 * self._model.size) & ~1)
+        count = max(
+            2,
+            VALUES_A_CHUNK[parameters.device.type] // (width * self._data.inputs[0].numel() + 2 * self._task.model.size)
+            & ~1,
+        )
         for start in range(0, len(rows), count):
             chunk = slice(start, start + count)
             inputs, targets = self._data.gather(rows[chunk].ravel())
-            tensors = [view.requires_grad_() for view in self._model.views(parameters[chunk])]
+            tensors = [view.requires_grad_() for view in self._task.model.views(parameters[chunk])]
             with torch.enable_grad():
-                outputs = self._forward(tensors, inputs.view(*rows[chunk].shape, -1))
-                loss = self._objective.total(outputs, targets.unflatten(0, rows[chunk].shape), batch.sizes[chunk])
+                outputs = self._task.forward(self._forward, tensors, inputs.view(*rows[chunk].shape, -1))
+                loss = self._total_loss(outputs, targets.unflatten(0, rows[chunk].shape), batch.sizes[chunk], start)
             for view, part in zip(
-                self._model.views(self._gradients[chunk]), torch.autograd.grad(loss, tensors), strict=True
+                self._task.model.views(self._gradients[chunk]), torch.autograd.grad(loss, tensors), strict=True
             ):
                 view.copy_(part)
         return self._gradients
 
     def outputs(self, parameters: Tensor, buffers: Tensor, inputs: Tensor) -> Tensor:
-        return self._forward(self._model.views(parameters), inputs.flatten(1))
+        return self._task.forward(self._forward, self._task.model.views(parameters), inputs.flatten(1))
+
+    def _total_loss(self, outputs: Tensor, targets: Tensor, sizes: Indices, first: int) -> Tensor:
+        """The sum of the losses of the nodes from `first` on. A node's batch is the first `sizes` of its row."""
+        if self._shared_loss is cross_entropy and targets.ndim == 2:
+            counts = torch.as_tensor(sizes, device=outputs.device)[:, None]
+            real = torch.arange(targets.shape[1], device=outputs.device) < counts
+            return (cross_entropy(outputs.mT, targets, reduction="none") * real / counts.clamp(min=1)).sum()
+        nodes = zip(self._task.losses[first:], outputs.contiguous(), targets, sizes, strict=False)
+        return sum((loss(own[:size], wanted[:size]) for loss, own, wanted, size in nodes if size), 0 * outputs.sum())
 
     def _forward(self, tensors: list[Tensor], inputs: Tensor) -> Tensor:
         """From (nodes, examples, features), or (examples, features) for all, to (nodes, examples, outputs)."""

@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from topomix.training.flat import FlatModule
+from topomix.training.randomness import own_randomness
 
 _ACTIVATIONS = {
     *(getattr(owner, name) for owner in (torch, Tensor) for name in ("relu", "tanh", "sigmoid")),
@@ -45,7 +46,7 @@ def trace_chain(model: FlatModule, sample: Tensor) -> Chain | None:
         inputs = sample.clone()
         model.module.train(training)
         with (
-            torch.random.fork_rng(devices=[]),
+            own_randomness(model.device),
             torch.no_grad(),
             _Recorder(inputs, model.parameters) as recorder,
         ):

@@ -1,0 +1,48 @@
+"""Options for the fields of `Settings`, declared once for every command that takes some of them."""
+
+import inspect
+from collections.abc import Callable, Container
+from dataclasses import fields
+from typing import Annotated, Any, TypeVar
+
+from typer import Option
+
+from topomix.experiments.settings import Settings
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def takes_settings(names: Container[str] | None = None, *, defaults: bool = True) -> Callable[[Command], Command]:
+    """Give a command with `**chosen` an option for each named field. Without `defaults`, unset ones are None."""
+
+    def decorate(command: Command) -> Command:
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        for field in fields(Settings):
+            if names is None or field.name in names:
+                kind, default, flag = field.type, field.default, [f"--{field.name.replace('_', '-')}"]
+                if isinstance(default, tuple):
+                    kind, default = str, ",".join(default)
+                annotation = Annotated[kind, Option(*flag, help=field.metadata["help"])]  # type: ignore[valid-type]
+                own.append(
+                    inspect.Parameter(
+                        field.name,
+                        inspect.Parameter.KEYWORD_ONLY,
+                        default=default if defaults else None,
+                        annotation=annotation,
+                    )
+                )
+        command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+        return command
+
+    return decorate
+
+
+def given(chosen: dict[str, Any]) -> dict[str, Any]:
+    """The options that were set, as `Settings` takes them."""
+    lists = {field.name for field in fields(Settings) if isinstance(field.default, tuple)}
+    return {
+        name: tuple(filter(None, map(str.strip, value.split(",")))) if name in lists else value
+        for name, value in chosen.items()
+        if value is not None
+    }

@@ -1,0 +1,82 @@
+"""From settings to what `simulate` takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from topomix.checks import choose, whole_number
+from topomix.data import Examples, LabelledData, label_counts, load_dataset, matching_test_set, split
+from topomix.data.files import TEST_SHARE
+from topomix.experiments.settings import Settings
+from topomix.profile import Profile
+
+_PASSED_ON = (
+    *("epochs", "lr", "lr_schedule", "batch_size", "weight_decay", "weighting", "init", "precision", "device"),
+    *("eval_every", "eval_nodes", "eval_examples", "track"),
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One seed's nodes, their profile, and the test data as keyword arguments of `simulate`."""
+
+    make_model: Callable[[], Any]
+    nodes: list[Examples]
+    profile: Profile
+    tests: dict[str, Any]
+
+
+def load_data(settings: Settings) -> LabelledData:
+    scheme, _, column = settings.split.partition(":")
+    return load_dataset(
+        settings.data,
+        settings.data_dir,
+        label_column=settings.label_column,
+        node_column=column if scheme == "column" else None,
+        regression=is_regression(settings),
+    )
+
+
+def is_regression(settings: Settings) -> bool | None:
+    """None for a user's own loss, which may want either kind of target."""
+    return None if ":" in settings.loss else settings.loss in ("mse", "mae")
+
+
+def set_up(settings: Settings, data: LabelledData, seed: int) -> Setup:
+    from topomix.training.models import model_factory
+
+    make_model = model_factory(settings.model, data.train.inputs.shape[1:], data.outputs)
+    nodes = split(data.train, settings.nodes, settings.split, seed=seed, size=settings.train_size)
+    names = [node.owners[0] for node in nodes if node.owners is not None] or None
+    rng, size = np.random.default_rng(seed), settings.test_size and whole_number("test size", settings.test_size, 1)
+    if choose("score-on", settings.score_on, {"common": True, "own": False}):
+        tests: dict[str, Any] = {
+            "test": matching_test_set(
+                settings.split, data.test.take(rng.permutation(len(data.test))[:size]) if size else data.test
+            )
+        }
+    else:
+        parts = [np.split(rng.permutation(len(node)), [int(TEST_SHARE * len(node))]) for node in nodes]
+        tests = {"node_tests": [node.take(held_out) for node, (held_out, _) in zip(nodes, parts, strict=True)]}
+        nodes = [node.take(kept) for node, (_, kept) in zip(nodes, parts, strict=True)]
+    profile = Profile.from_counts(label_counts(nodes, data.classes), names, data.class_names or None)
+    return Setup(make_model, nodes, profile.weighted(settings.weighting), tests)
+
+
+def training_options(settings: Settings, seed: int) -> dict[str, Any]:
+    from topomix.training.models import named_function
+    from topomix.training.objective import MEASURES
+    from topomix.training.rules import named_rule
+
+    def measure(name: str) -> Any:
+        return named_function(name) if ":" in name else choose("loss or metric", name, MEASURES)
+
+    return {
+        **{name: getattr(settings, name) for name in _PASSED_ON},
+        "seed": seed,
+        "rule": named_rule(settings.rule, settings.momentum),
+        "loss": measure(settings.loss),
+        "metrics": {name.rpartition(":")[2]: measure(name) for name in settings.metrics},
+    }

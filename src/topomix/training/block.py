@@ -1,0 +1,61 @@
+"""The nodes that one process trains: their model, their data, and their state."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import psutil
+import torch
+from torch import nn
+
+from topomix.errors import TopomixError
+from topomix.training.batches import Batches, node_keys
+from topomix.training.fit import try_out
+from topomix.training.flat import FlatModule, seeded
+from topomix.training.gradients import Task, choose_backend
+from topomix.training.loop import State
+from topomix.training.node_data import node_data
+from topomix.training.objective import one_a_node
+from topomix.training.options import PRECISIONS, Options
+
+
+class Block:
+    """The nodes at `positions` among `nodes`, with one of `datasets` each."""
+
+    def __init__(
+        self,
+        make_model: Callable[[], nn.Module],
+        datasets: Sequence[Any],
+        nodes: Sequence[str],
+        positions: range,
+        options: Options,
+    ) -> None:
+        self.positions, self.names = positions, tuple(nodes[node] for node in positions)
+        self.model = model = FlatModule(seeded(make_model, options.seed).to(options.torch_device()))
+        _check_memory(model, len(positions), options)
+        self.data = node_data(datasets, [f"node {name!r}" for name in self.names], model.dtype, model.device)
+        self.losses = one_a_node("loss", options.loss, len(nodes), positions)
+        keys = node_keys(options.seed, positions)
+
+        parameters, buffers = (row.repeat(len(positions), 1) for row in model.rows_of(model.module))
+        if options.init == "independent":
+            for row, key in enumerate(keys.tolist()):
+                parameters[row], buffers[row] = model.rows_of(seeded(make_model, key))
+        self.state = State(0, parameters, buffers, options.rule.reset(parameters))
+
+        sample, self.labelled = try_out(model, self.data, self.losses)
+        self.backend = choose_backend(Task(model, self.data, self.losses, keys, sample, PRECISIONS[options.precision]))
+        self.batches = Batches(self.data.sizes, positions, options.batch_size, options.seed)
+
+
+def _check_memory(model: FlatModule, nodes: int, options: Options) -> None:
+    """Activations are computed a few nodes at a time, so what must fit is the nodes' rows."""
+    remembered = sum(part.numel() for part in options.rule.reset(torch.zeros(1, 1000)).values()) / 1000
+    # Beside the rule's memory: the parameters, their gradients, and one more copy for mixing or saving.
+    needed = (3 + remembered) * nodes * model.size * model.dtype.itemsize
+    on_cpu = model.device.type == "cpu"
+    free = psutil.virtual_memory().available if on_cpu else torch.cuda.mem_get_info(model.device)[0]
+    if needed > free:
+        raise TopomixError(
+            f"{nodes:,} nodes of {model.size:,} parameters need {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is "
+            f"free on the {model.device.type}; use fewer nodes, or spread them over machines with torchrun"
+        )

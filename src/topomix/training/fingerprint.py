@@ -1,0 +1,77 @@
+"""Short descriptions of a run, to tell whether a checkpoint, or another site, belongs to the same one."""
+
+import hashlib
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from topomix.topology import Complete
+from topomix.training.block import Block
+from topomix.training.flat import FlatModule
+from topomix.training.loop import Loop
+from topomix.training.mixing import Planner
+from topomix.training.node_data import ArrayData, NodeData
+from topomix.training.options import Options
+from topomix.training.scoring import Scorer
+
+_STEPS_OF_A_PROCESS = 3
+
+
+def fingerprint(block: Block, loop: Loop, scorer: Scorer | None, options: Options) -> dict[str, str]:
+    """Everything that decides a run that has not started yet, by name."""
+    steps = np.unique(np.geomspace(1, options.epochs, 20).astype(int)) - 1
+    return {
+        **describe_options(options),
+        "model": describe_model(block.model),
+        "initial model": digest(block.state.parameters, str(block.model.module)),
+        "graph": describe_graph(loop.mixer.planner),
+        "data": _describe_data(block.data),
+        "test data": "none" if scorer is None else _describe_data(scorer.test),
+        "step sizes": digest([loop.step_size(step) for step in steps.tolist()]),
+    }
+
+
+def describe_options(options: Options) -> dict[str, str]:
+    return {field.name: _describe(getattr(options, field.name)) for field in fields(options) if field.name != "device"}
+
+
+def describe_model(model: FlatModule) -> str:
+    shapes = [(name, tuple(tensor.shape)) for name, tensor in model.module.state_dict().items()]
+    return f"{model.size} parameters of {model.dtype}, layout {digest(shapes, model.names)}"
+
+
+def describe_graph(planner: Planner) -> str:
+    if isinstance(planner, Complete):
+        return digest(planner.nodes)
+    matrices = map(planner.matrix, range(getattr(planner, "period", None) or _STEPS_OF_A_PROCESS))
+    arrays = (array for w in matrices for array in (w.indptr.astype(np.int64), w.indices.astype(np.int64), w.data))
+    origin = getattr(planner, "origin", {})
+    return digest(planner.nodes, origin.get("weighting"), hasattr(planner, "gradient_graph"), *arrays)
+
+
+def digest(*parts: Any) -> str:
+    hashed = hashlib.sha256()
+    for part in parts:
+        if torch.is_tensor(part):
+            part = part.cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
+        hashed.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode())
+    return hashed.hexdigest()[:16]
+
+
+def _describe_data(data: NodeData) -> str:
+    if isinstance(data, ArrayData):
+        return digest(data.sizes, data.inputs, data.targets, data.scale, data.offset)
+    return digest(data.sizes)
+
+
+def _describe(value: Any) -> str:
+    """Like repr, but the same in every process: functions and plain objects go by their names."""
+    if isinstance(value, dict):
+        return _describe(list(value.items()))
+    if isinstance(value, list | tuple):
+        return digest([_describe(item) for item in value])
+    if value is None or isinstance(value, str | int | float) or is_dataclass(value):
+        return repr(value)
+    return str(getattr(value, "__qualname__", type(value).__qualname__))

@@ -1,0 +1,34 @@
+"""Adam on each node, then mixing."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from topomix.checks import fraction
+from topomix.training.rules.protocol import Memory, Mix
+
+
+@dataclass(frozen=True)
+class Adam:
+    """X ← W(X − η M̂/(√V̂ + ε)). The moments are each node's own, with rates `momentum` and `smoothing`."""
+
+    momentum: float = 0.9
+    smoothing: float = 0.999
+    epsilon: float = 1e-8
+
+    def __post_init__(self) -> None:
+        fraction("momentum", self.momentum)
+        fraction("smoothing", self.smoothing)
+
+    def reset(self, x: Tensor) -> Memory:
+        steps = torch.zeros(len(x), 1, dtype=torch.float64, device=x.device)
+        return {"mean": torch.zeros_like(x), "square": torch.zeros_like(x), "steps": steps}
+
+    def update(self, x: Tensor, g: Tensor, memory: Memory, lr: float, mix: Mix) -> Tensor:
+        steps = memory["steps"].add_(1)
+        first, second = ((1 - rate**steps).to(x.dtype) for rate in (self.momentum, self.smoothing))
+        mean = memory["mean"].lerp_(g, 1 - self.momentum)
+        square = memory["square"].lerp_(g.square_(), 1 - self.smoothing)
+        scale = torch.div(square, second, out=g).sqrt_().add_(self.epsilon).mul_(first)
+        return mix(x.addcdiv_(mean, scale, value=-lr))

@@ -1,0 +1,28 @@
+"""Quasi-global momentum."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from topomix.checks import fraction
+from topomix.training.rules.protocol import Memory, Mix
+
+
+@dataclass(frozen=True)
+class QuasiGlobalMomentum:
+    """Momentum along a node's whole move, mixing included: X⁺ = W(X − η(G + βM)), M ← βM + (1 − β)(X − X⁺)/η."""
+
+    momentum: float = 0.9
+
+    def __post_init__(self) -> None:
+        fraction("momentum", self.momentum)
+
+    def reset(self, x: Tensor) -> Memory:
+        return {"velocity": torch.zeros_like(x)}
+
+    def update(self, x: Tensor, g: Tensor, memory: Memory, lr: float, mix: Mix) -> Tensor:
+        moved = mix(x.sub(g.add_(memory["velocity"], alpha=self.momentum), alpha=lr))
+        if lr:
+            memory["velocity"].lerp_(x.sub_(moved).div_(lr), 1 - self.momentum)
+        return moved

@@ -1,0 +1,36 @@
+"""Decentralized SGD, in both of its orders."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from topomix.checks import fraction
+from topomix.training.rules.protocol import Memory, Mix
+
+
+@dataclass(frozen=True)
+class DSGD:
+    """Step, then mix: V ← βV + G and X ← W(X − ηV), with β = `momentum`."""
+
+    momentum: float = 0.0
+
+    def __post_init__(self) -> None:
+        fraction("momentum", self.momentum)
+
+    def reset(self, x: Tensor) -> Memory:
+        return {"velocity": torch.zeros_like(x)} if self.momentum else {}
+
+    def update(self, x: Tensor, g: Tensor, memory: Memory, lr: float, mix: Mix) -> Tensor:
+        return mix(x.sub_(self._direction(g, memory), alpha=lr))
+
+    def _direction(self, g: Tensor, memory: Memory) -> Tensor:
+        return memory["velocity"].mul_(self.momentum).add_(g) if self.momentum else g
+
+
+@dataclass(frozen=True)
+class MixFirst(DSGD):
+    """Mix, then step (Lian et al. 2017): X ← WX − ηV, with the gradient taken before mixing."""
+
+    def update(self, x: Tensor, g: Tensor, memory: Memory, lr: float, mix: Mix) -> Tensor:
+        return mix(x).sub_(self._direction(g, memory), alpha=lr)

@@ -1,0 +1,26 @@
+"""Gradient tracking."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from topomix.training.rules.protocol import Memory, Mix
+
+
+@dataclass(frozen=True)
+class GradientTracking:
+    """Each node steps along Y, its estimate of the mean gradient: X ← W(X − ηY) and Y ← WY + G_new − G.
+
+    It sends twice what D-SGD does. A directed graph that mixes poorly needs very small steps.
+    """
+
+    def reset(self, x: Tensor) -> Memory:
+        """The correction is WY − G. At zero it makes Y = G, without which the result is biased for good."""
+        return {"correction": torch.zeros_like(x)}
+
+    def update(self, x: Tensor, g: Tensor, memory: Memory, lr: float, mix: Mix) -> Tensor:
+        tracked = memory["correction"].add_(g)
+        x = mix(x.sub_(tracked, alpha=lr))
+        memory["correction"] = mix(tracked).sub_(g)
+        return x
