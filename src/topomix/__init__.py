@@ -18,10 +18,13 @@ if TYPE_CHECKING:
     from topomix.learning import update as update
     from topomix.profile import Profile as Profile
     from topomix.topology import Topology as Topology
+    from topomix.training import Online as Online
     from topomix.training import Run as Run
     from topomix.training import estimate as estimate
     from topomix.training import load_model as load_model
     from topomix.training import simulate as simulate
+    from topomix.training.distributed import gossip as gossip
+    from topomix.training.distributed import train as train
 
 # Names load on first use, so that the command starts fast and only training needs PyTorch.
 _HOMES = {
@@ -40,6 +43,9 @@ _HOMES = {
     "Run": "training",
     "simulate": "training",
     "estimate": "training",
+    "Online": "training",
+    "train": "training.distributed",
+    "gossip": "training.distributed",
     "load_model": "training",
 }
 

@@ -8,6 +8,18 @@ class TopomixError(ValueError):
     """The input or the settings cannot be used."""
 
 
+class DivergedError(TopomixError):
+    """A site's own model is no longer finite."""
+
+
+class PeerLostError(ConnectionError):
+    """An exchange between processes failed, with the process `rank` if that is known."""
+
+    def __init__(self, rank: int | None) -> None:
+        super().__init__(f"lost the connection to {'another process' if rank is None else f'rank {rank}'}")
+        self.rank = rank
+
+
 class MissingExtraError(ImportError):
     """A feature needs packages that are not installed."""
 

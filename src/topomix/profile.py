@@ -17,13 +17,13 @@ MAX_CELLS = 200_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile:
-    """One row a node that describes its data. Build one with `from_counts`.
+    """One row a node that describes its data. Build one with `from_counts` or `from_vectors`.
 
     Attributes:
         nodes: The n node names.
         columns: The K class names.
-        rows: (n, K) label proportions, Π in the mathematics.
-        sizes: (n,) each row's total before it was scaled to 1.
+        rows: (n, K) label proportions, Π in the mathematics; or other vectors, centred and scaled.
+        sizes: (n,) each node's number of examples, where known.
         kind: What the rows hold.
         weighting: What training aims at: the mean loss of "nodes", or of "samples".
     """
@@ -32,7 +32,7 @@ class Profile:
     columns: tuple[str, ...]
     rows: Floats
     sizes: Floats
-    kind: Literal["labels"] = "labels"
+    kind: Literal["labels", "vectors"] = "labels"
     weighting: str = "nodes"
 
     def __post_init__(self) -> None:
@@ -40,7 +40,10 @@ class Profile:
         self.sizes.flags.writeable = False
 
     def __repr__(self) -> str:
-        return f"Profile({len(self.nodes):,} nodes, {len(self.columns):,} classes)"
+        return f"Profile({self.describe()})"
+
+    def describe(self) -> str:
+        return f"{len(self.nodes):,} nodes and {len(self.columns):,} {'classes' if self.kind == 'labels' else 'values'}"
 
     @classmethod
     def from_counts(
@@ -56,15 +59,7 @@ class Profile:
         >>> Profile.from_counts([[3, 1], [0, 5]], nodes=["north", "south"]).rows.tolist()
         [[0.75, 0.25], [0.0, 1.0]]
         """
-        try:
-            rows = np.array(counts, dtype=np.float64, order="C")
-        except (TypeError, ValueError) as error:
-            raise TopomixError(f"counts must be a table of numbers: {error}") from None
-        if rows.ndim != 2 or rows.size == 0:
-            raise TopomixError(f"counts need a row a node and a column a class, not the shape {rows.shape}")
-        check_table_size(*rows.shape)
-        node_names = distinct_names("node", nodes, rows.shape[0])
-        class_names = distinct_names("class", columns, rows.shape[1])
+        rows, node_names, class_names = _named_table(counts, nodes, columns)
         if not (rows.min() >= 0 and rows.max() < 1e300):
             node, column = np.argwhere(~((rows >= 0) & (rows < 1e300)))[0]
             raise TopomixError(
@@ -75,6 +70,36 @@ class Profile:
         loss_weights(sizes, "nodes", node_names, relays)
         rows /= np.where(sizes > 0, sizes, 1)[:, None]
         return cls(node_names, class_names, rows, sizes)
+
+    @classmethod
+    def from_vectors(
+        cls,
+        vectors: ArrayLike,
+        nodes: Iterable[object] | None = None,
+        columns: Iterable[object] | None = None,
+        *,
+        sizes: ArrayLike | None = None,
+    ) -> Self:
+        """From any (n, K) description of the nodes' data, such as feature means or gradients. Signs are allowed.
+
+        The vectors are centred, and scaled to a mean squared length of 1: about that of nodes with one class
+        each. So their units do not matter, and λ means what it does for labels.
+
+        >>> Profile.from_vectors([[-20], [40]]).rows.tolist()
+        [[-1.0], [1.0]]
+        """
+        rows, node_names, column_names = _named_table(vectors, nodes, columns)
+        if not np.isfinite(rows).all():
+            node, column = np.argwhere(~np.isfinite(rows))[0]
+            raise TopomixError(f"node {node_names[node]!r}, column {column_names[column]!r} is not a finite number")
+        rows /= np.abs(rows).max() or 1
+        rows -= rows.mean(axis=0)
+        length = np.linalg.norm(rows) / np.sqrt(len(rows))
+        rows *= 1 / length if length > 1e-12 else 0
+        counts = np.ones(len(rows)) if sizes is None else np.array(sizes, dtype=np.float64)
+        if counts.shape != (len(rows),) or not (counts >= 0).all():
+            raise TopomixError(f"sizes must be {len(rows)} numbers of at least 0")
+        return cls(node_names, column_names, rows, counts, "vectors")
 
     def weighted(self, weighting: str | None) -> Self:
         """The same profile under another weighting; None keeps this one."""
@@ -113,6 +138,20 @@ class Profile:
 
     def _take(self, rows: list[int]) -> Self:
         return replace(self, nodes=tuple(self.nodes[row] for row in rows), rows=self.rows[rows], sizes=self.sizes[rows])
+
+
+def _named_table(
+    table: ArrayLike, nodes: Iterable[object] | None, columns: Iterable[object] | None
+) -> tuple[Floats, tuple[str, ...], tuple[str, ...]]:
+    if len(shape := getattr(table, "shape", ())) == 2:
+        check_table_size(*shape)
+    try:
+        rows = np.array(table, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise TopomixError(f"counts must be a table of numbers: {error}") from None
+    if rows.ndim != 2 or rows.size == 0:
+        raise TopomixError(f"counts need a row a node and a column a class, not the shape {rows.shape}")
+    return rows, distinct_names("node", nodes, rows.shape[0]), distinct_names("class", columns, rows.shape[1])
 
 
 def check_table_size(nodes: int, columns: int) -> None:

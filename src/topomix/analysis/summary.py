@@ -52,7 +52,7 @@ def analyze(
     origin, profile = graph.origin, None
     lam = non_negative("lam", origin.get("lam", DEFAULT_LAM) if lam is None else lam)
     if counts is not None:
-        profile = as_profile(counts, graph.nodes, origin.get("relays", False))
+        profile = as_profile(counts, graph.nodes, origin.get("relays", False), origin.get("vectors", False))
         profile = profile.weighted(weighting or origin.get("weighting"))
     n = len(graph.nodes)
     if isinstance(graph, Complete):

@@ -10,15 +10,17 @@ from topomix.cli.compare import compare
 from topomix.cli.demo import demo
 from topomix.cli.estimate import estimate
 from topomix.cli.inspect import inspect
+from topomix.cli.launcher import LOST_A_PEER
 from topomix.cli.learn import learn
 from topomix.cli.reproduce import reproduce
 from topomix.cli.sweep import sweep
 from topomix.cli.terminal import printable
+from topomix.cli.train import rendezvous, train
 from topomix.cli.update import update
-from topomix.errors import MissingExtraError, TopomixError
+from topomix.errors import MissingExtraError, PeerLostError, TopomixError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, learn, inspect, sweep, update, compare, estimate, reproduce):
+for command in (demo, learn, inspect, sweep, update, compare, estimate, reproduce, train, rendezvous):
     app.command()(command)
 
 
@@ -36,8 +38,9 @@ def _topomix(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        app(arguments, prog_name="topomix")
+        app(arguments, prog_name="topomix", obj=arguments)
     except (TopomixError, MissingExtraError, OSError) as error:
         typer.echo(f"error: {printable(str(error))}", err=True)
-        sys.exit(1)
+        sys.exit(LOST_A_PEER if isinstance(error, PeerLostError) else 1)

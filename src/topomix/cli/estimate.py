@@ -14,7 +14,7 @@ from topomix.experiments.settings import Settings
 
 _SETTINGS = (
     *("data", "data_dir", "train_size", "label_column", "nodes", "split", "model", "loss", "batch_size", "device"),
-    *("topologies", "degree", "lam", "period", "undirected", "links", "weighting"),
+    *("topologies", "degree", "lam", "period", "undirected", "links", "weighting", "profile"),
 )
 _ROWS = {
     "heterogeneity": "H",
@@ -53,7 +53,7 @@ def estimate(
     settings, columns = Settings(**given(chosen)), {}
     setup = set_up(settings, load_data(settings), seed)
     for label in settings.topologies:
-        graph = Contender.parse(label, settings).build(setup.profile, seed)
+        graph = Contender.parse(label, settings).planner(setup.declared(settings, seed), seed)
         estimates = topomix.estimate(setup.make_model, setup.nodes, graph, **training_options(settings, seed))
         columns[label] = asdict(estimates)
         if epsilon is not None and smoothness is not None and gap is not None:

@@ -27,7 +27,9 @@ def inspect(
 
     topology, profile = topomix.load(graph), None
     if counts is not None:
-        reading = read(counts, node_column, decimal, topology.origin.get("relays", False))
+        reading = read(
+            counts, node_column, decimal, *(topology.origin.get(key, False) for key in ("relays", "vectors"))
+        )
         with located(counts):
             profile = reading.for_nodes(topology.nodes)
     own, random = measure(topology, profile, lam)

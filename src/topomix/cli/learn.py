@@ -29,6 +29,7 @@ def learn(
     weighting: shared.Weighting = "nodes",
     relays: shared.Relays = False,
     exact: Annotated[bool, Option("--exact", help="Solve STL-FW's assignments whole, in cubic time.")] = False,
+    vectors: shared.Vectors = False,
     node_column: shared.NodeColumn = None,
     decimal: shared.Decimal = None,
     overwrite: shared.Overwrite = False,
@@ -38,7 +39,7 @@ def learn(
 
     if output is not None:
         shared.check_graph_output(output, overwrite)
-    reading = read(counts, node_column, decimal, relays)
+    reading = read(counts, node_column, decimal, relays, vectors)
     with progress_bar("Learning") as progress:
         graph = topomix.learn(
             reading.profile,

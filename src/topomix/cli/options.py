@@ -16,6 +16,7 @@ Undirected = Annotated[bool, Option("--undirected", help="Make every link two-wa
 LinksFile = Annotated[Path | None, Option(help="The only pairs that can talk: rows of two names, and maybe a cost.")]
 CostWeight = Annotated[float, Option(help="How much link costs count against drift; 0 ignores them.")]
 Weighting = Annotated[str, Option(help="nodes: each counts the same. samples: aim at the pooled data's loss.")]
+Vectors = Annotated[bool, Option("--vectors", help="The rows are any vectors that describe the nodes, not counts.")]
 Relays = Annotated[bool, Option("--relays", help="Keep nodes that have no examples, to pass models on.")]
 Degree = Annotated[int, Option("--degree", "-d", help="Messages that a node sends, and receives, in a step.")]
 Lam = Annotated[float | None, Option(help="λ, the weight of gradient noise against unlike data.  [default: 0.1]")]

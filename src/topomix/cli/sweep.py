@@ -28,6 +28,7 @@ def sweep(
     cost_weight: shared.CostWeight = 1.0,
     weighting: shared.Weighting = "nodes",
     relays: shared.Relays = False,
+    vectors: shared.Vectors = False,
     node_column: shared.NodeColumn = None,
     decimal: shared.Decimal = None,
     overwrite: shared.Overwrite = False,
@@ -39,7 +40,7 @@ def sweep(
 
     figure_format(output)
     shared.check_output(output, overwrite)
-    reading = read(counts, node_column, decimal, relays)
+    reading = read(counts, node_column, decimal, relays, vectors)
     with progress_bar("Learning") as progress:
         result = topomix.sweep(
             reading.profile,

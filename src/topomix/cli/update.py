@@ -30,7 +30,9 @@ def update(
     shared.check_graph_output(output, overwrite)
     old, profile = topomix.load(graph), None
     if counts is not None:
-        reading = read(counts, node_column, decimal, relays or old.origin.get("relays", False))
+        reading = read(
+            counts, node_column, decimal, relays or old.origin.get("relays", False), old.origin.get("vectors", False)
+        )
         profile = reading.profile
     with progress_bar("Updating") as progress:
         new = topomix.update(old, profile, remove=remove or (), links=links, seed=seed, progress=progress)

@@ -2,6 +2,17 @@
 
 from topomix.data.datasets import DATASETS, load_dataset
 from topomix.data.examples import Examples, LabelledData, label_counts
+from topomix.data.profiles import feature_profile, target_profile
 from topomix.data.splits import matching_test_set, split
 
-__all__ = ["DATASETS", "Examples", "LabelledData", "label_counts", "load_dataset", "matching_test_set", "split"]
+__all__ = [
+    "DATASETS",
+    "Examples",
+    "LabelledData",
+    "feature_profile",
+    "label_counts",
+    "load_dataset",
+    "matching_test_set",
+    "split",
+    "target_profile",
+]

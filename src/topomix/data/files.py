@@ -31,6 +31,7 @@ class Columns:
     labels: NDArray[Any]
     owners: NDArray[Any] | None
     is_test: Mask | None = None
+    features: tuple[str, ...] = ()
 
 
 def load_file(path: Path, label_column: str | None, node_column: str | None, regression: bool | None) -> LabelledData:
@@ -54,6 +55,25 @@ def load_file(path: Path, label_column: str | None, node_column: str | None, reg
         examples = replace(examples, inputs=((examples.inputs - fitting.mean(axis=0)) / spread).astype(np.float32))
     train, test = examples.take(np.flatnonzero(~is_test)), examples.take(np.flatnonzero(is_test))
     return LabelledData(train, replace(test, owners=None), len(names) or None, tuple(names))
+
+
+def load_site_file(path: Path, label_column: str | None, classes: list[str]) -> tuple[Examples, str]:
+    """One site's examples, and a description of their features that all sites must share.
+
+    Nothing is standardised or encoded, since each site would do that differently.
+    """
+    with located(path):
+        columns = read_columns(path, label_column, None, not classes)
+        if columns.features and len(columns.features) != columns.inputs.shape[1]:
+            raise TopomixError("a site's features must be numbers; encode text in the same way at every site")
+        examples = as_examples(columns, classes)
+        if classes and examples.targets.min(initial=0) < 0:
+            raise TopomixError(
+                f"the label {str(columns.labels[examples.targets.argmin()])!r} is not among the --classes"
+            )
+    if columns.is_test is not None:
+        examples = examples.take(np.flatnonzero(~columns.is_test))
+    return examples, ",".join(columns.features) or f"{examples.inputs.dtype.kind} {examples.inputs.shape[1:]}"
 
 
 def read_columns(path: Path, label_column: str | None, node_column: str | None, regression: bool | None) -> Columns:
@@ -108,7 +128,8 @@ def _from_table(path: Path, label_column: str | None, node_column: str | None, r
     inputs = np.hstack([_features(table, column) for column in kept])
     as_numbers = not is_text(table.iloc[:, label]) if regression is None else regression
     labels = _numbers(table, label)[:, 0] if as_numbers else table.iloc[:, label].to_numpy()
-    return Columns(inputs, labels, None if owner is None else table.iloc[:, owner].to_numpy().astype(str))
+    owners = None if owner is None else table.iloc[:, owner].to_numpy().astype(str)
+    return Columns(inputs, labels, owners, features=tuple(titles[column] for column in kept))
 
 
 def _features(table: pd.DataFrame, column: int) -> Floats:

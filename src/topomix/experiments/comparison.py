@@ -14,20 +14,24 @@ from topomix.experiments.setup import Setup, load_data, set_up, training_options
 from topomix.experiments.topologies import Contender
 from topomix.profile import Profile
 from topomix.progress import Progress, part_of, silent
-from topomix.topology import Topology
 
 if TYPE_CHECKING:
+    from topomix.training.mixing import Planner
     from topomix.training.transport import Transport
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`results` has a row for each topology, seed and evaluation. `graphs` and `profile` are the first seed's."""
+    """`results` has a row for each topology, seed and evaluation. `graphs` and `profile` are the first seed's.
+
+    `demotions` has a row for each node that an audit demoted: topology, seed, node, step, and whether it was honest.
+    """
 
     settings: Settings
     results: pd.DataFrame
     profile: Profile
-    graphs: dict[str, Topology] = field(repr=False)
+    graphs: "dict[str, Planner]" = field(repr=False)
+    demotions: pd.DataFrame = field(repr=False)
 
     def summary(self) -> pd.DataFrame:
         return summarise(self.results)
@@ -59,22 +63,26 @@ def compare(
     """
     seeds = range(settings.first_seed, settings.first_seed + whole_number("seeds", settings.seeds, 1))
     contenders = {label: Contender.parse(label, settings) for label in settings.topologies}
-    data, histories = load_data(settings), list[pd.DataFrame]()
+    data, runs = load_data(settings), list[tuple[pd.DataFrame, list[tuple[object, ...]]]]()
     for done, seed in enumerate(seeds):
         setup = set_up(settings, data, seed)
         graphs = {label: _checked_graph(label, contender, setup, seed) for label, contender in contenders.items()}
         if done == 0:
             first = setup.profile, graphs
-        histories += _train_each(
-            contenders, graphs, setup, seed, folder, part_of(progress, done, len(seeds)), transport
-        )
-    return Comparison(settings, pd.concat(histories, ignore_index=True), *first)
+        runs += _train_each(contenders, graphs, setup, seed, folder, part_of(progress, done, len(seeds)), transport)
+    demotions = pd.DataFrame(
+        [row for _, rows in runs for row in rows], columns=["topology", "seed", "node", "step", "honest"]
+    )
+    return Comparison(settings, pd.concat([history for history, _ in runs], ignore_index=True), *first, demotions)
 
 
-def _checked_graph(label: str, contender: Contender, setup: Setup, seed: int) -> Topology:
+def _checked_graph(label: str, contender: Contender, setup: Setup, seed: int) -> "Planner":
     """All graphs come first, so that one which cannot be used stops the comparison before any training."""
     with located(f"topology {label!r}"):
-        graph, rule = contender.build(setup.profile, seed), training_options(contender.settings, seed)["rule"]
+        graph, rule = (
+            contender.planner(setup.declared(contender.settings, seed), seed),
+            training_options(contender.settings, seed)["rule"],
+        )
         if hasattr(rule, "check"):
             rule.check(graph)
     return graph
@@ -82,13 +90,13 @@ def _checked_graph(label: str, contender: Contender, setup: Setup, seed: int) ->
 
 def _train_each(
     contenders: dict[str, Contender],
-    graphs: dict[str, Topology],
+    graphs: "dict[str, Planner]",
     setup: Setup,
     seed: int,
     folder: Folder | None,
     progress: Progress,
     transport: "Transport | None",
-) -> Iterator[pd.DataFrame]:
+) -> Iterator[tuple[pd.DataFrame, list[tuple[object, ...]]]]:
     from topomix.training import simulate
 
     for done, (label, contender) in enumerate(contenders.items()):
@@ -100,6 +108,7 @@ def _train_each(
             transport=transport,
             progress=part_of(progress, done, len(graphs)),
             **setup.tests,
+            **setup.adversary_options(contender.settings),
             **training_options(contender.settings, seed),
         )
         if folder is not None:
@@ -110,4 +119,5 @@ def _train_each(
         history["over_budget"] = contender.budget is not None and run.degree > contender.budget
         history.insert(0, "topology", label)
         history.insert(1, "seed", seed)
-        yield history
+        attackers = {setup.profile.nodes[node] for node in setup.attackers}
+        yield history, [(label, seed, node, step, node not in attackers) for node, step in run.demotions.items()]

@@ -23,6 +23,7 @@ RESULTS = "results.csv"
 SETTINGS = "settings.json"
 FIGURE = "accuracy.png"
 REPORT = "report.html"
+DEMOTIONS = "demotions.csv"
 MODELS = "models"
 FORMAT = "topomix-results"
 VERSION = 1
@@ -53,8 +54,7 @@ class Folder:
         return Checkpoints(self.path / _UNFINISHED / _stem(label, seed), self.checkpoint_seconds, self.overwrite)
 
     def unfinished_models(self, label: str, seed: int, block: int | None) -> Path:
-        part = "" if block is None else f"-block{block}"
-        return self.path / _UNFINISHED / MODELS / f"{_stem(label, seed)}{part}.safetensors"
+        return self.path / _UNFINISHED / MODELS / f"{_stem(label, seed)}{_part(block)}.safetensors"
 
     def save(self, settings: Settings, results: pd.DataFrame) -> None:
         """Write the results and the settings that repeat them, and keep the models in place of the checkpoints."""
@@ -71,13 +71,18 @@ class Folder:
             scratch.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
         self.drop_checkpoints()
 
-    def keep_models(self) -> None:
+    def keep_models(self, block: int | None = None) -> None:
+        """Move the finished models into place: those of one block, or all."""
         (self.path / MODELS).mkdir(parents=True, exist_ok=True)
-        for path in (self.path / _UNFINISHED / MODELS).glob("[!.]*.safetensors"):
+        for path in (self.path / _UNFINISHED / MODELS).glob(f"[!.]*{_part(block)}.safetensors"):
             path.replace(self.path / MODELS / path.name)
 
     def drop_checkpoints(self) -> None:
         shutil.rmtree(self.path / _UNFINISHED, ignore_errors=True)
+
+
+def _part(block: int | None) -> str:
+    return "" if block is None else f"-block{block}"
 
 
 def _stem(label: str, seed: int) -> str:

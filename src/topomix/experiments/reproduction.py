@@ -18,6 +18,7 @@ from topomix.experiments.folder import Folder
 from topomix.experiments.settings import Settings
 from topomix.experiments.synthetic import mean_estimation, two_colour_ring
 from topomix.progress import Progress, silent
+from topomix.topology import Topology
 
 EXPERIMENTS = {
     path.name.removesuffix(".toml"): path for path in sorted(files(__package__).joinpath("paper").iterdir(), key=str)
@@ -74,12 +75,12 @@ def _training_rows(comparison: Comparison, paper: Mapping[str, Any]) -> Iterator
         for epoch in sorted({*paper["epochs"], last}):
             if (label, epoch) in accuracy:
                 yield label, f"accuracy at epoch {epoch}", at_epoch.get(epoch, math.nan), accuracy[label, epoch]
-        if "bias" in published:
+        if "bias" in published and isinstance(graph, Topology):
             measures = analyze(graph, comparison.profile)
             yield label, "bias", published["bias"], measures.bias or 0.0
             yield label, "1 − p", published["one_minus_p"], 1 - measures.p
         if "mean_degree" in published:
-            yield label, "mean degree", published["mean_degree"], graph.matrix().nnz / len(graph.nodes) - 1
+            yield label, "mean degree", published["mean_degree"], graph.matrix(0).nnz / len(graph.nodes) - 1
     if "spread" in paper:
         yield (
             "all",

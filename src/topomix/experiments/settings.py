@@ -28,18 +28,20 @@ class Settings:
 
     topologies: tuple[str, ...] = _option(
         ("drift", "stl-fw", "random", "complete"),
-        "Any of drift, schedule, stl-fw, random, random-directed, epidemic, ring, exponential, one-peer-exponential, "
-        "base, d-cliques, matcha, complete, or a graph's file. drift:5 has a degree of its own, and "
-        "complete+local:4+adam its own local steps and rule.",
+        "Any of drift, schedule, online, stl-fw, random, random-directed, epidemic, ring, exponential, "
+        "one-peer-exponential, base, d-cliques, matcha, complete, or a graph's file. drift:5 has a degree of its own, "
+        "and complete+local:4+adam its own local steps and rule.",
     )
     degree: int = _option(2, "Messages that a node sends, and receives, in a step.")
     lam: float | None = _option(None, "λ, the weight of gradient noise against unlike data.  [default: 0.1]")
     period: int | None = _option(None, "The length of a schedule.  [default: 24]")
     undirected: bool = _option(False, "Learn graphs whose links are two-way.")
     links: str | None = _option(None, "The only pairs that learned graphs may use: a table of two nodes a row.")
+    replan_every: int = _option(1, "The steps between the plans of online.")
+    profile: str = _option("labels", "What graphs are learned from: labels, features or gradients.")
     weighting: str = _option("nodes", "nodes: each counts the same. samples: aim at the pooled data's loss.")
 
-    rule: str = _option("dsgd", "dsgd, mix-first, adam, gradient-tracking, quasi-global or exact-diffusion.")
+    rule: str = _option("dsgd", "dsgd, mix-first, overlap, adam, gradient-tracking, quasi-global or exact-diffusion.")
     momentum: float | None = _option(None, "The rule's momentum.  [default: 0; 0.9 for adam and quasi-global]")
     weight_decay: float = _option(0.0, "Adds this times the parameters to each gradient.")
     local_steps: int = _option(1, "Mix only at every so many steps.")
@@ -50,6 +52,10 @@ class Settings:
     init: str = _option("equal", "equal: one random start for all nodes. independent: one each.")
     precision: str = _option("full", "full, or bf16 to run the model in bfloat16.")
     device: str | None = _option(None, "cpu, cuda or cuda:N.  [default: a GPU if there is one]")
+
+    attack: str | None = _option(None, "sign-flip, alie, dissensus, stealth, mimic or lying.")
+    attackers: int | None = _option(None, "How many nodes attack.  [default: a tenth]")
+    defense: str = _option("none", "none, clipping, trimmed-mean or audit.")
 
     score_on: str = _option("common", "common: one test set. own: a fifth of each node's own examples.")
     eval_every: int | None = _option(None, "Epochs between evaluations.  [default: a tenth of the run]")

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from topomix.checks import choose, whole_number
-from topomix.data import Examples, LabelledData, label_counts, load_dataset, matching_test_set, split
+from topomix.data import Examples, LabelledData, feature_profile, label_counts, load_dataset, matching_test_set, split
 from topomix.data.files import TEST_SHARE
+from topomix.errors import TopomixError
 from topomix.experiments.settings import Settings
 from topomix.profile import Profile
 
@@ -26,6 +27,33 @@ class Setup:
     nodes: list[Examples]
     profile: Profile
     tests: dict[str, Any]
+    attackers: list[int]
+
+    def declared(self, settings: Settings, seed: int) -> Profile:
+        """What the nodes tell the learner about their data."""
+        from topomix.training import gradient_profile
+        from topomix.training.adversaries import lying_profile
+
+        by_name = dict(zip(self.profile.nodes, self.nodes, strict=True))
+        sources: dict[str, Callable[[], Profile]] = {
+            "labels": lambda: self.profile,
+            "features": lambda: feature_profile(self.nodes, by_name),
+            "gradients": lambda: gradient_profile(self.make_model, by_name, **training_options(settings, seed)),
+        }
+        profile = choose("profile", settings.profile, sources)().weighted(settings.weighting)
+        return lying_profile(profile, self.attackers) if settings.attack == "lying" else profile
+
+    def adversary_options(self, settings: Settings) -> dict[str, Any]:
+        from topomix.training.adversaries import Attack, Clipping, TrimmedMean
+
+        defenses: dict[str, dict[str, Any]] = {
+            "none": {},
+            "clipping": {"aggregator": Clipping()},
+            "trimmed-mean": {"aggregator": TrimmedMean()},
+            "audit": {},
+        }
+        attack = None if settings.attack is None else Attack(settings.attack, self.attackers, self.profile)
+        return {"attack": attack, **choose("defense", settings.defense, defenses)}
 
 
 def load_data(settings: Settings) -> LabelledData:
@@ -62,7 +90,13 @@ def set_up(settings: Settings, data: LabelledData, seed: int) -> Setup:
         tests = {"node_tests": [node.take(held_out) for node, (held_out, _) in zip(nodes, parts, strict=True)]}
         nodes = [node.take(kept) for node, (_, kept) in zip(nodes, parts, strict=True)]
     profile = Profile.from_counts(label_counts(nodes, data.classes), names, data.class_names or None)
-    return Setup(make_model, nodes, profile.weighted(settings.weighting), tests)
+    if settings.attack is None and settings.attackers:
+        raise TopomixError("attackers need an --attack")
+    count = max(1, len(nodes) // 10) if settings.attackers is None else whole_number("attackers", settings.attackers, 0)
+    if settings.attack and count >= len(nodes):
+        raise TopomixError(f"{count} attackers leave none of the {len(nodes)} nodes honest")
+    attackers = rng.permutation(len(nodes))[: count if settings.attack else 0].tolist()
+    return Setup(make_model, nodes, profile.weighted(settings.weighting), tests, attackers)
 
 
 def training_options(settings: Settings, seed: int) -> dict[str, Any]:

@@ -4,17 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from topomix import graphs
 from topomix.checks import choose, whole_number
 from topomix.errors import TopomixError, located
 from topomix.experiments.settings import Settings
+from topomix.formats.network import links_among
 from topomix.graphs.d_cliques import CLIQUE_LINKS
 from topomix.graphs.own import FILE_SUFFIXES
 from topomix.learning import METHODS, learn
 from topomix.profile import Profile
 from topomix.topology import Topology
+
+if TYPE_CHECKING:
+    from topomix.training.mixing import Planner
 
 # What may follow a "+": the setting that it changes, and how its argument is read.
 _CHANGES: dict[str, tuple[str, Callable[[str], Any]]] = {
@@ -23,6 +27,9 @@ _CHANGES: dict[str, tuple[str, Callable[[str], Any]]] = {
     "lr": ("lr", float),
     "momentum": ("momentum", float),
     "period": ("period", int),
+    "every": ("replan_every", int),
+    "defense": ("defense", str),
+    "profile": ("profile", str),
 }
 _CLIQUE_FLAGS = {*CLIQUE_LINKS, "averaging"}
 
@@ -34,6 +41,7 @@ class Contender:
     name: str
     settings: Settings
     flags: frozenset[str] = frozenset()
+    all_nodes: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, label: str, settings: Settings) -> "Contender":
@@ -44,7 +52,7 @@ class Contender:
         own: dict[str, Any] = {}
         with located(f"topology {label!r}"):
             if not _is_file(name):
-                choose("topology", name, BUILDERS)
+                choose("topology", name, {**BUILDERS, "online": None})
             if degree:
                 own["degree"] = int(degree) if degree.isdecimal() else degree
             flags = frozenset(changes) & _CLIQUE_FLAGS if name == "d-cliques" else frozenset()
@@ -64,6 +72,22 @@ class Contender:
     def budget(self) -> int | None:
         """The degree that it was asked to keep to. The complete graph is the yardstick, and has none."""
         return None if self.name == "complete" else self.settings.degree
+
+    def planner(self, profile: Profile, seed: int) -> "Planner":
+        """Its topology, or what adapts one during the run."""
+        from topomix.training import Online
+        from topomix.training.adversaries import Audit
+
+        settings = self.settings
+        if settings.defense == "audit" and (self.name == "online" or _is_file(self.name) or profile.kind != "labels"):
+            raise TopomixError("the audit builds the graph anew from labels, which this topology does not allow")
+        if settings.defense == "audit":
+            return Audit(profile, partial(replace(self, all_nodes=profile.nodes).build, seed=seed), seed)
+        if self.name != "online":
+            return self.build(profile, seed)
+        if settings.local_steps > 1 or settings.undirected:
+            raise TopomixError("online mixes at every step, over directed links")
+        return Online(profile.nodes, settings.degree, every=settings.replan_every, links=settings.links, seed=seed)
 
     def build(self, profile: Profile, seed: int) -> Topology:
         graph = BUILDERS.get(self.name, _from_file)(self, profile, seed)
@@ -88,6 +112,8 @@ def _learned(method: str, contender: Contender, profile: Profile, seed: int) -> 
     options = {
         name: getattr(settings, name) for name in ("period", "undirected", "links") if name in METHODS[method].options
     }
+    if options.get("links") is not None:
+        options["links"] = links_among(options["links"], [*contender.all_nodes, *profile.nodes], profile.nodes)
     return learn(profile, settings.degree, method=method, lam=settings.lam, seed=seed, **options)
 
 

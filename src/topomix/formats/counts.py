@@ -1,8 +1,9 @@
 """The one way in for label counts, from a file or from memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
@@ -32,12 +33,19 @@ class Reading:
         return self.profile.aligned_with(nodes)
 
 
-def as_profile(counts: Counts, nodes: Sequence[str] | None = None, relays: bool = False) -> Profile:
-    return read(counts, relays=relays).for_nodes(nodes)
+def as_profile(
+    counts: Counts, nodes: Sequence[str] | None = None, relays: bool = False, vectors: bool = False
+) -> Profile:
+    return read(counts, relays=relays, vectors=vectors).for_nodes(nodes)
 
 
 def read_counts(
-    counts: Counts, *, node_column: str | None = None, decimal: str | None = None, relays: bool = False
+    counts: Counts,
+    *,
+    node_column: str | None = None,
+    decimal: str | None = None,
+    relays: bool = False,
+    vectors: bool = False,
 ) -> Profile:
     """Read a count table as `learn` does, with the options that settle an ambiguous one.
 
@@ -46,31 +54,36 @@ def read_counts(
         node_column: The title of the column of node names, or "none" if every column is a class.
         decimal: The decimal mark, "." or ",".
         relays: Keep nodes that have no examples.
+        vectors: The rows are not counts, but any description of the nodes' data. See `Profile.from_vectors`.
     """
-    return read(counts, node_column, decimal, relays).profile
+    return read(counts, node_column, decimal, relays, vectors).profile
 
 
-def read(counts: Any, node_column: str | None = None, decimal: str | None = None, relays: bool = False) -> Reading:
+def read(
+    counts: Any, node_column: str | None = None, decimal: str | None = None, relays: bool = False, vectors: bool = False
+) -> Reading:
+    build: Callable[..., Profile] = Profile.from_vectors if vectors else partial(Profile.from_counts, relays=relays)
     if isinstance(counts, Profile):
         return _reading(counts, True, [])
     is_path = isinstance(counts, str | PathLike)
     if not is_path and not hasattr(counts, "columns"):
-        return _reading(Profile.from_counts(counts, relays=relays), False, [])
+        return _reading(build(counts), False, [])
     # Arrays have no use for pandas, which takes longer to import than a small graph takes to learn.
     from topomix.formats.layout import recognise
     from topomix.formats.tables import read_table
 
     def refuse_too_many_nodes(head: "pd.DataFrame", rows: int) -> None:
         # Some of the rows may be titles and totals.
-        if rows > MAX_NODES + 100 and not (start := recognise(head, node_column, decimal)).is_long:
+        if rows > MAX_NODES + 100 and not (start := recognise(head, node_column, decimal, vectors)).is_long:
             check_table_size(rows, len(start.classes))
 
     with located(counts) if is_path else nullcontext():
-        table = recognise(read_table(counts, refuse_too_many_nodes) if is_path else counts, node_column, decimal)
-        profile = Profile.from_counts(table.counts, table.nodes, table.classes, relays=relays)
+        table = recognise(
+            read_table(counts, refuse_too_many_nodes) if is_path else counts, node_column, decimal, vectors
+        )
+        profile = build(table.counts, table.nodes, table.classes)
     return _reading(profile, table.nodes is not None, table.notes)
 
 
 def _reading(profile: Profile, named: bool, notes: list[str]) -> Reading:
-    size = f"{len(profile.nodes):,} nodes and {len(profile.columns):,} classes"
-    return Reading(profile, named, "; ".join([size, *notes]))
+    return Reading(profile, named, "; ".join([profile.describe(), *notes]))

@@ -32,12 +32,21 @@ def load(path: str | PathLike[str]) -> Topology:
     """Read a graph file and check it."""
     with located(path):
         try:
-            document = json.loads(Path(path).read_bytes())
+            return loads(Path(path).read_bytes())
         except OSError as error:
             raise TopomixError(f"cannot read: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
-            raise TopomixError(f"not a graph file, or one that is cut off: {error}") from None
-        return _topology(document)
+
+
+def dumps(topology: Topology) -> str:
+    return "".join(_text(topology))
+
+
+def loads(text: str | bytes) -> Topology:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise TopomixError(f"not a graph file, or one that is cut off: {error}") from None
+    return _topology(document)
 
 
 def is_graph_file(path: Path) -> bool:

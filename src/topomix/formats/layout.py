@@ -31,8 +31,15 @@ class CountTable:
     is_long: bool = False
 
 
-def recognise(table: pd.DataFrame, node_column: str | None = None, decimal: str | None = None) -> CountTable:
-    """Read a table whose column labels are its header. An index named "line" holds line numbers."""
+def recognise(
+    table: pd.DataFrame, node_column: str | None = None, decimal: str | None = None, signed: bool = False
+) -> CountTable:
+    """Read a table whose column labels are its header. An index named "line" holds line numbers.
+
+    Negative numbers are refused unless `signed`.
+    """
+    table = table.copy(deep=False)
+    table.attrs["least"] = -np.inf if signed else 0
     if table.empty:
         raise TopomixError(f"counts need a row a node and a column a class, not the shape {table.shape}")
     if table.index.name != "line" and not table.index.equals(pd.RangeIndex(len(table))):
@@ -117,12 +124,13 @@ def _long(names: "pd.Series[Any]", rest: pd.DataFrame, label: int, decimal: str 
 def _counts(body: pd.DataFrame, nodes: list[str] | None, decimal: str | None) -> Floats:
     cells = body.to_numpy()
     counts = to_numbers(cells, decimal, likely=likely_decimal(body))
-    if not counts.min() >= 0:
-        row, column = np.argwhere(~(counts >= 0))[0]
+    least = body.attrs["least"]
+    if not counts.min() >= least:
+        row, column = np.argwhere(~(counts >= least))[0]
         raise TopomixError(
             f"{place(body.index, row)}, node {nodes[row] if nodes else str(row)!r}, "
-            f"class {str(body.columns[column])!r}: {str(cells[row, column])!r:.40} is not a count; "
-            "counts are numbers of at least 0"
+            f"class {str(body.columns[column])!r}: {str(cells[row, column])!r:.40} is not a "
+            + ("number" if least else "count; counts are numbers of at least 0, and --vectors takes any")
         )
     return counts
 

@@ -37,6 +37,13 @@ def read_links(source: LinkSource, nodes: Sequence[str] = ()) -> Links:
     return _links(rows, [f"row {row}" for row in range(len(rows))], ".")
 
 
+def links_among(source: LinkSource, known: Sequence[str], present: Sequence[str]) -> Links:
+    """The links, less those of `known` nodes that are no longer `present`."""
+    links, gone = read_links(source, known), set(known) - set(present)
+    kept = np.array([gone.isdisjoint(pair) for pair in links.pairs.tolist()], dtype=bool)
+    return Links(links.pairs[kept], None if links.costs is None else links.costs[kept])
+
+
 def read_budgets(source: Mapping[Any, int] | str | PathLike[str], nodes: Sequence[str] = ()) -> dict[str, int]:
     """Each listed node's degree, from a mapping or from rows of a name and a number."""
     if not isinstance(source, str | PathLike):

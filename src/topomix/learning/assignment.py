@@ -49,7 +49,7 @@ def assign(cost: Cost, size: int, rng: np.random.Generator, *, from_identity: bo
     columns = rows if from_identity else rng.permutation(n)
     senders = np.empty(n, dtype=np.int32)
     if isinstance(cost.extra, np.ndarray):
-        senders[rows] = columns[_solve((cost.receivers @ cost.senders.T + cost.extra)[rows][:, columns])]
+        senders[rows] = columns[solve_dense((cost.receivers @ cost.senders.T + cost.extra)[rows][:, columns])]
         return senders
     blocks = -(-n // size)
     bounds = np.arange(blocks + 1) * n // blocks
@@ -63,7 +63,7 @@ def assign(cost: Cost, size: int, rng: np.random.Generator, *, from_identity: bo
             dense = cost.receivers[receivers] @ cost.senders[candidates].T
             own = slice(*extra_bounds[block : block + 2])
             dense[extra_rows[own] - start, extra_columns[own] - start] += extra_values[own]
-            senders[receivers] = candidates[_solve(dense)]
+            senders[receivers] = candidates[solve_dense(dense)]
 
     thread_map(solve, np.array_split(np.arange(blocks), min(blocks, -(-n * size // _ENTRIES_A_TASK))))
     return senders
@@ -81,7 +81,7 @@ def assign_within(cost: Cost, allowed: Matrix) -> Indices:
     return order
 
 
-def _solve(dense: Floats) -> Indices:
+def solve_dense(dense: Floats) -> Indices:
     # Shifting a row or a column changes no choice, and saves the solver a third of its search.
     dense -= dense.min(axis=1, keepdims=True)
     dense -= dense.min(axis=0)

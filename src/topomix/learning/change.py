@@ -14,7 +14,7 @@ from topomix.arrays import Indices, Mask, Matrix
 from topomix.checks import whole_number
 from topomix.errors import TopomixError, some_of
 from topomix.formats.counts import Counts, as_profile
-from topomix.formats.network import Links, LinkSource, read_links
+from topomix.formats.network import LinkSource, links_among
 from topomix.learning.assignment import Cost, assign_within
 from topomix.learning.connect import connect
 from topomix.learning.constraints import Constraints
@@ -61,7 +61,7 @@ def update(
     if counts is None:
         profile = Profile.from_counts(np.ones((len(graph.nodes), 1)), graph.nodes)
     else:
-        profile = as_profile(counts, relays=relays or origin.get("relays", False))
+        profile = as_profile(counts, relays=relays or origin.get("relays", False), vectors=origin.get("vectors", False))
     leaving = set(map(str, remove))
     if unknown := leaving - {*profile.nodes, *graph.nodes}:
         raise TopomixError(f"cannot remove node {some_of(sorted(unknown))}, which is not in the graph")
@@ -82,15 +82,10 @@ def update(
         "updated": True,
     }
     if links is not None:
-        links = _without(read_links(links, [*graph.nodes, *profile.nodes]), {*graph.nodes, *leaving} - position.keys())
+        links = links_among(links, [*graph.nodes, *leaving, *profile.nodes], profile.nodes)
     places = np.array([position.get(name, -1) for name in graph.nodes])
     cycle = [cycle[step % len(cycle)] for step in range(settings["period"])]
     return solve(profile, settings, links, partial(_carry_over, cycle, places, progress=progress))
-
-
-def _without(links: Links, gone: set[str]) -> Links:
-    kept = np.array([gone.isdisjoint(pair) for pair in links.pairs.tolist()])
-    return Links(links.pairs[kept], None if links.costs is None else links.costs[kept])
 
 
 def _carry_over(old: list[Matrix], places: Indices, problem: Problem, progress: Progress = silent) -> list[Matrix]:

@@ -110,6 +110,7 @@ def solve(
         **settings,
         "links": None if known is None else len(known.pairs),
         "weighting": profile.weighting,
+        "vectors": profile.kind == "vectors" or None,
         "relays": not profile.sizes.all() or settings.get("relays"),
     }
     origin = {name: value for name, value in origin.items() if value is not None}

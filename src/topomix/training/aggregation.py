@@ -25,12 +25,18 @@ class Inbox:
         senders: For each edge, its sender's position in `rows`. A node's own row is one of its edges.
         weights: For each edge, its weight.
         starts: Node i's edges run from `starts[i]` to `starts[i + 1]`.
+        authors: The node that sent each of `rows`, where an attacker has sent its receivers different ones.
     """
 
     rows: Tensor
     senders: Tensor
     weights: Tensor
     starts: Tensor
+    authors: Tensor | None = None
+
+    def receivers(self) -> Tensor:
+        """For each edge, its receiver."""
+        return torch.repeat_interleave(self.starts.diff())
 
 
 Aggregator: TypeAlias = Callable[[Inbox], Tensor]

@@ -45,7 +45,11 @@ class Checkpoints:
         """Put the latest step that every block has saved into `state` and `mixer`, and return its history."""
         transport = mixer.transport
         self._fingerprint = {**fingerprint, "processes": str(transport.blocks)}
-        saved = [step for step, path in self._files(transport.rank).items() if self._belongs(path)]
+        saved = [
+            step
+            for step, path in self._files(transport.rank).items()
+            if belongs(path, self._fingerprint, self.overwrite)
+        ]
         remove_leftovers(self.folder / f"block-{transport.rank}")
         # No block saves again before all have saved, so none is more than one checkpoint ahead.
         common = int(gather(transport, torch.tensor([max(saved, default=0)]), transport.blocks).min())
@@ -57,6 +61,8 @@ class Checkpoints:
         if "links" in tensors:
             ends, n = tensors["links"].numpy(), len(mixer.planner.nodes)
             mixer.traffic.used = [csr_array((np.ones(ends.shape[1]), ends), (n, n))]
+        for part, memory in mixer.memories().items():
+            memory |= {name: tensors[f"{part}.{name}"] for name in memory}
         history: list[dict[str, float]] = record["history"]
         return history
 
@@ -65,14 +71,17 @@ class Checkpoints:
         due = force or self._interrupted or time.monotonic() - self._saved_at >= self.seconds
         if not (due if transport.blocks == 1 else transport.total(torch.tensor(float(due)))):
             return
-        links = {"links": torch.as_tensor(np.stack(union(traffic.used).nonzero()))} if traffic.used else {}
+        kept = {
+            f"{part}.{name}": values for part, memory in mixer.memories().items() for name, values in memory.items()
+        }
+        kept |= {"links": torch.as_tensor(np.stack(union(traffic.used).nonzero()))} if traffic.used else {}
         record = {
             "fingerprint": self._fingerprint,
             "history": history,
             "bytes_sent": traffic.bytes_sent,
             "degree": traffic.degree,
         }
-        save_state(self._path(transport.rank, state.step), state, links, record)
+        save_state(self._path(transport.rank, state.step), state, kept, record)
         transport.total(torch.zeros(1))
         for step, path in self._files(transport.rank).items():
             if step != state.step:
@@ -100,26 +109,27 @@ class Checkpoints:
             self._interrupted = False
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def _belongs(self, path: Path) -> bool:
-        with tensor_file.reading(path, FORMAT) as (_, record):
-            theirs = record["fingerprint"]
-        # What an older checkpoint does not record cannot have differed from its default.
-        differences = [name for name, value in theirs.items() if self._fingerprint.get(name) != value]
-        if differences and not self.overwrite:
-            raise TopomixError(
-                f"{self.folder} holds an unfinished run that differs in {', '.join(differences)}; "
-                "repeat its settings to carry on, choose another folder, or add --overwrite"
-            )
-        if differences:
-            path.unlink()
-        return not differences
-
     def _path(self, rank: int, step: int) -> Path:
         return self.folder / f"block-{rank}" / f"step-{step}.safetensors"
 
     def _files(self, rank: int) -> dict[int, Path]:
         paths = (self.folder / f"block-{rank}").glob("step-*.safetensors")
         return {int(path.stem.removeprefix("step-")): path for path in paths}
+
+
+def belongs(path: Path, fingerprint: Mapping[str, str], overwrite: bool) -> bool:
+    """Whether a checkpoint is of the run with this fingerprint. Another's is refused, or with `overwrite` deleted."""
+    with tensor_file.reading(path, FORMAT) as (_, record):
+        # What an older checkpoint does not record cannot have differed from its default.
+        differences = [name for name, value in record["fingerprint"].items() if fingerprint.get(name) != value]
+    if differences and not overwrite:
+        raise TopomixError(
+            f"{path} is from a run that differs in {', '.join(differences)}; "
+            "repeat its settings to carry on, choose another folder, or add --overwrite"
+        )
+    if differences:
+        path.unlink()
+    return not differences
 
 
 def save_state(path: Path, state: State, extra: Mapping[str, torch.Tensor], record: Mapping[str, Any]) -> None:

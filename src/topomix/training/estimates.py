@@ -1,6 +1,7 @@
 """The quantities of the convergence theory, measured for a model and its nodes' data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,13 @@ from topomix.analysis import analyze
 from topomix.analysis.bounds import StepBounds, step_bounds
 from topomix.arrays import Indices
 from topomix.checks import whole_number
-from topomix.topology import Topology
+from topomix.errors import TopomixError
+from topomix.profile import Profile
+from topomix.topology import Complete, Topology
 from topomix.training.batches import Batch
 from topomix.training.job import Job
 from topomix.training.simulation import Datasets, prepare
+from topomix.training.sketch import SKETCH_SIZE, sketch
 
 _STEPS_OF_A_PROCESS = 32
 
@@ -71,11 +75,11 @@ def estimate(
     Mean gradients are exact. Variances come from `draws` batches a node. `options` are those of `simulate`, of
     which `batch_size`, `loss`, `weighting` and `seed` matter here. For a cycle, H is the mean over its steps.
     """
-    job = prepare(
-        (lambda: model) if isinstance(model, nn.Module) else model, node_datasets, graph, **{**options, "init": "equal"}
-    )
+    job = _at_one_model(model, node_datasets, graph, options)
     sizes, planner = job.block.data.sizes, job.loop.mixer.planner
     n, rng = len(sizes), np.random.default_rng(job.options.seed)
+    if hasattr(planner, "observe"):
+        raise TopomixError("the theory does not cover a topology that is chosen during training")
     weights = 1 if job.loop.loss_weights is None else job.loop.loss_weights
 
     groups = _by_class(job) or [[np.arange(size) for size in sizes]]
@@ -112,10 +116,30 @@ def estimate(
     )
 
 
+def gradient_profile(
+    model: nn.Module | Callable[[], nn.Module], node_datasets: Datasets, *, size: int = SKETCH_SIZE, **options: Any
+) -> Profile:
+    """A sketch of each node's mean gradient at `model`, for `learn`. It sees whatever the loss does."""
+    names = list(node_datasets) if isinstance(node_datasets, Mapping) else len(node_datasets)
+    job = _at_one_model(model, node_datasets, Complete(names), options)
+    sizes = job.block.data.sizes
+    sums = sketch(
+        _gradient_sums(job, [np.arange(count) for count in sizes]), job.options.seed, whole_number("size", size, 1)
+    )
+    return Profile.from_vectors(sums.cpu().numpy() / np.maximum(sizes, 1)[:, None], job.block.names, sizes=sizes)
+
+
+def _at_one_model(
+    model: nn.Module | Callable[[], nn.Module], datasets: Datasets, graph: Any, options: dict[str, Any]
+) -> Job:
+    make_model = (lambda: deepcopy(model)) if isinstance(model, nn.Module) else model
+    return prepare(make_model, datasets, graph, **{**options, "init": "equal"})
+
+
 def _by_class(job: Job) -> list[list[Indices]]:
     """For each class that occurs, each node's positions of its examples. Empty unless the targets are labels."""
     data = job.block.data
-    if not job.block.labelled:
+    if not job.block.classes:
         return []
     labels = [data.all_targets(node) for node in range(len(data.sizes))]
     if any(own.ndim > 1 for own in labels):

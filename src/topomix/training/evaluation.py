@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from topomix.errors import TopomixError, located
+from topomix.training.aggregation import weighted_mean
 from topomix.training.block import Block
 from topomix.training.fit import try_out
 from topomix.training.loop import Loop
@@ -36,7 +37,7 @@ def make_scorer(
         raise TopomixError("the test set has no examples")
     with located("the test set"):
         try_out(block.model, data, block.losses[: len(names)])
-    metrics = {**({"accuracy": accuracy} if block.labelled else {}), **(options.metrics or {})}
+    metrics = {**({"accuracy": accuracy} if block.classes else {}), **(options.metrics or {})}
     measures = {name: one_a_node(name, metric, nodes, block.positions) for name, metric in metrics.items()}
     return Scorer(block.backend, data, node_tests is not None, {**measures, "loss": block.losses})
 
@@ -64,6 +65,9 @@ def evaluate(
             }
         if options.eval_nodes or options.eval_examples:
             row["sampled"] = not last
+    if (demotions := getattr(mixer.planner, "demotions", None)) is not None:
+        attackers = {mixer.planner.nodes[node] for node in options.attack.attackers} if options.attack else set()
+        row |= {"demoted": len(demotions), "demoted_honest": len(demotions.keys() - attackers)}
     mean = mixer.mean(state.parameters)
     row["consensus"] = _mean_square(state.parameters - mean, mixer)
     if options.track:
@@ -75,6 +79,8 @@ def _scores(block: Block, mixer: Mixer, scorer: Scorer, options: Options, last: 
     """(scored nodes, measures), over all blocks. A node whose own test set is empty is left out."""
     state, n = block.state, len(mixer.planner.nodes)
     chosen = np.isin(block.positions, evenly_spaced(n, None if last else options.eval_nodes))
+    if options.attack is not None:
+        chosen &= options.attack.honest(n).numpy()
     if scorer.own:
         chosen &= scorer.test.sizes > 0
     rows, examples = np.flatnonzero(chosen), None if last else options.eval_examples
@@ -99,6 +105,7 @@ def _heterogeneity(block: Block, loop: Loop, mean: Tensor) -> float:
     state, total = block.state, 0.0
     # A mixer of its own keeps these messages out of the run's traffic.
     mixer = Mixer(loop.mixer.planner, loop.mixer.transport)
+    mixer.aggregator = weighted_mean
     for step in range(state.step, state.step + _DRAWS_FOR_H):
         rows = mean.repeat(len(state.parameters), 1)
         gradients = block.backend.gradients(rows, state.buffers.clone(), block.batches.at(step))

@@ -27,8 +27,8 @@ def fingerprint(block: Block, loop: Loop, scorer: Scorer | None, options: Option
         "model": describe_model(block.model),
         "initial model": digest(block.state.parameters, str(block.model.module)),
         "graph": describe_graph(loop.mixer.planner),
-        "data": _describe_data(block.data),
-        "test data": "none" if scorer is None else _describe_data(scorer.test),
+        "data": describe_data(block.data),
+        "test data": "none" if scorer is None else describe_data(scorer.test),
         "step sizes": digest([loop.step_size(step) for step in steps.tolist()]),
     }
 
@@ -48,7 +48,9 @@ def describe_graph(planner: Planner) -> str:
     matrices = map(planner.matrix, range(getattr(planner, "period", None) or _STEPS_OF_A_PROCESS))
     arrays = (array for w in matrices for array in (w.indptr.astype(np.int64), w.indices.astype(np.int64), w.data))
     origin = getattr(planner, "origin", {})
-    return digest(planner.nodes, origin.get("weighting"), hasattr(planner, "gradient_graph"), *arrays)
+    # An adaptive planner's first matrices say little about it.
+    settings = origin if hasattr(planner, "observe") else origin.get("weighting", "nodes")
+    return digest(planner.nodes, settings, hasattr(planner, "gradient_graph"), *arrays)
 
 
 def digest(*parts: Any) -> str:
@@ -60,7 +62,7 @@ def digest(*parts: Any) -> str:
     return hashed.hexdigest()[:16]
 
 
-def _describe_data(data: NodeData) -> str:
+def describe_data(data: NodeData) -> str:
     if isinstance(data, ArrayData):
         return digest(data.sizes, data.inputs, data.targets, data.scale, data.offset)
     return digest(data.sizes)
@@ -74,4 +76,4 @@ def _describe(value: Any) -> str:
         return digest([_describe(item) for item in value])
     if value is None or isinstance(value, str | int | float) or is_dataclass(value):
         return repr(value)
-    return str(getattr(value, "__qualname__", type(value).__qualname__))
+    return str(getattr(value, "origin", None) or getattr(value, "__qualname__", type(value).__qualname__))

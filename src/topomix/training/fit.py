@@ -12,8 +12,8 @@ from topomix.training.objective import Measure
 from topomix.training.randomness import own_randomness
 
 
-def try_out(model: FlatModule, data: NodeData, losses: list[Measure]) -> tuple[Tensor, bool]:
-    """Run a few examples through the model. Return their inputs, and whether the targets are class labels."""
+def try_out(model: FlatModule, data: NodeData, losses: list[Measure]) -> tuple[Tensor, int]:
+    """Run a few examples through the model. Return their inputs, and the number of classes: 0 if not labelled."""
     node = int(data.sizes.argmax())
     loss = losses[node]
     if data.sizes[node] == 0:
@@ -38,4 +38,4 @@ def try_out(model: FlatModule, data: NodeData, losses: list[Measure]) -> tuple[T
         for label in map(int, data.targets.aminmax()):
             if not 0 <= label < outputs.shape[1]:
                 raise TopomixError(f"there is a label {label}, but the model scores 0 to {outputs.shape[1] - 1}")
-    return inputs, labelled
+    return inputs, outputs.shape[1] if labelled else 0

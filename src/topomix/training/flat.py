@@ -55,9 +55,8 @@ class FlatModule:
     def load(self, parameters: Tensor, buffers: Tensor) -> nn.Module:
         """The working module, holding one node's values."""
         self._row.copy_(parameters)
-        for parameter, values in zip(self.parameters, self._parts, strict=True):
-            parameter.copy_(values)
-        for name, values in self.buffer_values(buffers).items():
+        torch._foreach_copy_(self.parameters, self._parts)
+        for name, values in self.buffer_values(buffers).items() if self.buffer_names else ():
             self.module.get_buffer(name).copy_(values)
         return self.module
 

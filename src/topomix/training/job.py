@@ -9,12 +9,14 @@ import pandas as pd
 import torch
 
 from topomix.arrays import Indices
+from topomix.errors import TopomixError
 from topomix.profile import loss_weights
 from topomix.progress import Progress, silent
+from topomix.training.agreement import check_agreement
 from topomix.training.block import Block
 from topomix.training.checkpoint import Checkpoints
 from topomix.training.evaluation import evaluate, make_scorer
-from topomix.training.fingerprint import fingerprint
+from topomix.training.fingerprint import describe_graph, describe_model, describe_options, fingerprint
 from topomix.training.loop import Loop
 from topomix.training.mixing import Mixer, Planner
 from topomix.training.options import Options
@@ -38,9 +40,22 @@ class Job:
     ) -> None:
         self.block, self.options, self.history = block, options, list[dict[str, float]]()
         transport = transport or InProcess()
+        if transport.blocks > 1:
+            same = {"model": describe_model(block.model), "graph": describe_graph(planner), **describe_options(options)}
+            check_agreement(same, transport)
+        if (options.attack or hasattr(planner, "aggregate")) and (
+            transport.blocks > 1 or block.model.device.type != "cpu"
+        ):
+            raise TopomixError("attacks and the audit are simulated in one process, on the CPU")
         sizes = gather(transport, torch.as_tensor(block.data.sizes), len(planner.nodes)).numpy()
         self.epoch_steps = epoch_steps(sizes, options)
-        self.loop = make_loop(block, Mixer(planner, transport, options.aggregator), sizes, self.epoch_steps, options)
+        self.loop = make_loop(
+            block,
+            Mixer(planner, transport, options.aggregator, attack=options.attack),
+            sizes,
+            self.epoch_steps,
+            options,
+        )
         self.scorer = make_scorer(block, len(planner.nodes), test, node_tests, options)
 
     def run(self, progress: Progress = silent, checkpoints: Checkpoints | None = None) -> Run:
@@ -57,11 +72,7 @@ class Job:
                 epoch, within = divmod(step, self.epoch_steps)
                 if within == 0:
                     finite = self._is_finite()
-                    if (
-                        not finite
-                        or step == steps
-                        or epoch % (self.options.eval_every or max(1, self.options.epochs // 10)) == 0
-                    ):
+                    if not finite or step == steps or epoch % self.options.epochs_between_evaluations == 0:
                         self._record(finite)
                 ended = not finite or step == steps
                 if checkpoints is not None and (within == 0 or mixer.transport.blocks == 1):
@@ -80,6 +91,7 @@ class Job:
             _buffers=state.buffers,
             _average=(mixer.mean(state.parameters), mixer.mean(state.buffers)),
             _model=self.block.model,
+            demotions=getattr(mixer.planner, "demotions", {}),
         )
 
     def _is_finite(self) -> bool:

@@ -44,6 +44,8 @@ class Loop:
         """Advance `state` in place to step `until`, yielding the count of steps after each one."""
         while state.step < until:
             mix, lr = partial(self.mixer.mix, step=state.step), self.step_size(state.step)
+            if getattr(self.rule, "overlaps", False):
+                self.mixer.begin(state.parameters, state.step)
             state.parameters = self.rule.update(state.parameters, self._gradients(state), state.memory, lr, mix)
             if state.buffers.shape[1]:
                 state.buffers = mix(state.buffers)

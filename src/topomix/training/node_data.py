@@ -1,6 +1,7 @@
 """The nodes' examples, behind one interface whatever form the user gave them in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +13,9 @@ from torch.utils.data import Subset, TensorDataset, default_collate
 from topomix.arrays import Indices
 from topomix.data import Examples
 from topomix.errors import TopomixError, located
+from topomix.training.batches import Batch
+
+_VALUES_A_GATHER = 400_000
 
 
 class NodeData(Protocol):
@@ -19,6 +23,9 @@ class NodeData(Protocol):
 
     def fetch(self, node: int, positions: Indices) -> tuple[Tensor, Tensor]:
         """Inputs and targets of these examples of one node, ready for the model."""
+
+    def batches(self, nodes: Sequence[int], batch: Batch) -> Iterator[tuple[Tensor, Tensor]]:
+        """What `fetch` gives for each of these nodes' batches, none of them empty."""
 
     def all_targets(self, node: int) -> NDArray[Any]: ...
 
@@ -36,6 +43,15 @@ class ArrayData:
 
     def fetch(self, node: int, positions: Indices) -> tuple[Tensor, Tensor]:
         return self.gather(self.starts[node] + positions)
+
+    def batches(self, nodes: Sequence[int], batch: Batch) -> Iterator[tuple[Tensor, Tensor]]:
+        count = 1 + _VALUES_A_GATHER // (batch.positions.shape[1] * self.inputs[0].numel())
+        for start in range(0, len(nodes), count):
+            some = np.asarray(nodes[start : start + count])
+            sizes, rows = batch.sizes[some], self.starts[some, None] + batch.positions[some]
+            inputs, targets = self.gather(rows[np.arange(rows.shape[1]) < sizes[:, None]])
+            ends = pairwise([0, *np.cumsum(sizes).tolist()])
+            yield from ((inputs[first:last], targets[first:last]) for first, last in ends)
 
     def all_targets(self, node: int) -> NDArray[Any]:
         return self.targets[self.starts[node] : self.starts[node] + self.sizes[node]].cpu().numpy()
@@ -61,6 +77,9 @@ class DatasetData:
         if not (isinstance(batch, list) and len(batch) == 2 and all(map(torch.is_tensor, batch))):
             raise TopomixError("each item of a data set must be a pair (input, target) of tensors or numbers")
         return _for_model(batch[0], batch[1], self._dtype, self._device)
+
+    def batches(self, nodes: Sequence[int], batch: Batch) -> Iterator[tuple[Tensor, Tensor]]:
+        return (self.fetch(node, batch.positions[node, : batch.sizes[node]]) for node in nodes)
 
     def all_targets(self, node: int) -> NDArray[Any]:
         return np.array([np.asarray(self._datasets[node][position][1]) for position in range(self.sizes[node])])

@@ -8,6 +8,7 @@ from torch.nn.functional import cross_entropy
 
 from topomix.checks import choose, non_negative, whole_number
 from topomix.errors import TopomixError
+from topomix.training.adversaries import Attack
 from topomix.training.aggregation import Aggregator, weighted_mean
 from topomix.training.objective import Measures
 from topomix.training.rules import DSGD, Rule
@@ -28,6 +29,7 @@ class Options:
         weight_decay: Adds this times the parameters to each gradient.
         rule: The update rule, from `topomix.training.rules` or your own.
         aggregator: How a node combines the rows that it receives.
+        attack: Nodes that send harmful messages: a `topomix.training.adversaries.Attack`.
         loss: From a batch's outputs and targets to their mean loss; or a list with one a node.
         metrics: More such functions, by name. Accuracy is always there when the targets are labels.
         weighting: "nodes" minimises the mean of the nodes' losses, "samples" the loss of their pooled data. By
@@ -50,6 +52,7 @@ class Options:
     weight_decay: float = 0.0
     rule: Rule = DSGD()
     aggregator: Aggregator = weighted_mean
+    attack: Attack | None = None
     loss: Measures = cross_entropy
     metrics: Mapping[str, Measures] | None = None
     weighting: str | None = None
@@ -72,6 +75,10 @@ class Options:
         choose("init", self.init, dict.fromkeys(("equal", "independent")))
         choose("precision", self.precision, PRECISIONS)
         self.torch_device()
+
+    @property
+    def epochs_between_evaluations(self) -> int:
+        return self.eval_every or max(1, self.epochs // 10)
 
     def torch_device(self) -> torch.device:
         name = str(self.device or ("cuda" if torch.cuda.is_available() else "cpu"))

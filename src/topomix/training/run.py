@@ -30,6 +30,7 @@ class Run:
         degree: The most messages that any node sent, or received, for one mixing.
         peers: The most distinct nodes that any node exchanged messages with.
         parameters: (nodes, P) each node's trainable parameters, flattened.
+        demotions: The step at which an audit demoted each node that it did.
     """
 
     nodes: tuple[str, ...] = field(repr=False)
@@ -41,6 +42,7 @@ class Run:
     _buffers: Tensor = field(repr=False)
     _average: tuple[Tensor, Tensor] = field(repr=False)
     _model: FlatModule = field(repr=False)
+    demotions: dict[str, int] = field(default_factory=dict, repr=False)
 
     def model(self, node: int | str | None = None) -> nn.Module:
         """A new module in evaluation mode: that of one node, by name or position, or the average of all."""

@@ -14,7 +14,7 @@ from topomix.training.node_data import NodeData
 from topomix.training.objective import Measure, accuracy, shared
 
 _EXAMPLES_A_PASS = 1000
-_PARAMETERS_A_PASS = 2_000_000
+_PARAMETERS_A_PASS = 4_000_000
 _MOST_NODES_A_PASS = 100
 
 # The usual measures again, for (nodes, classes, examples) scores at once and with a value an example.

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from topomix.arrays import Matrix
 
-Fetch: TypeAlias = Callable[[Tensor], Tensor]
+Fetch: TypeAlias = Callable[[Tensor], Callable[[], Tensor]]
+"""Begins to exchange the block's rows, and returns the function that waits for `Inbox.rows`."""
 
 
 class Transport(Protocol):
-    """Joins the blocks of a run. Every block calls `route`'s function and `total` in the same order."""
+    """Joins the blocks of a run. Every block makes the same calls in the same order."""
 
     @property
     def rank(self) -> int:
@@ -21,10 +22,16 @@ class Transport(Protocol):
     def blocks(self) -> int: ...
 
     def route(self, matrix: Matrix) -> tuple[Fetch, Matrix]:
-        """A function from the block's rows to `Inbox.rows`, and the block's weights over those rows."""
+        """How to fetch the rows that the block needs for this matrix, and the block's weights over those rows."""
 
     def total(self, values: Tensor) -> Tensor:
         """The sum of `values` over all blocks."""
+
+    def collect(self, rows: Tensor, nodes: int) -> Tensor | None:
+        """At rank 0 every node's row, and elsewhere None."""
+
+    def announce(self, values: Tensor) -> Tensor:
+        """Rank 0's `values`. Elsewhere the argument is only room for them."""
 
 
 class InProcess:
@@ -33,9 +40,15 @@ class InProcess:
     rank, blocks = 0, 1
 
     def route(self, matrix: Matrix) -> tuple[Fetch, Matrix]:
-        return lambda rows: rows, matrix
+        return lambda rows: lambda: rows, matrix
 
     def total(self, values: Tensor) -> Tensor:
+        return values
+
+    def collect(self, rows: Tensor, nodes: int) -> Tensor:
+        return rows
+
+    def announce(self, values: Tensor) -> Tensor:
         return values
 
 

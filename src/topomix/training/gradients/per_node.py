@@ -14,12 +14,13 @@ from topomix.training.node_data import ArrayData
 from topomix.training.randomness import own_randomness, seed_torch
 
 _HEAVY_PARAMETERS = 100_000
+_HEAVY_LAYERS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.RNNBase, nn.MultiheadAttention)
 _IMAGES_A_PASS = 50
 
 
 def is_heavy(model: FlatModule) -> bool:
     """Whether a node's step is mostly arithmetic, and not the interpreter's time."""
-    return model.size > _HEAVY_PARAMETERS or _has_convolutions(model)
+    return model.size > _HEAVY_PARAMETERS or any(isinstance(layer, _HEAVY_LAYERS) for layer in model.module.modules())
 
 
 class PerNode:
@@ -34,6 +35,7 @@ class PerNode:
         for model in self._copies if self._channels_last else ():
             _to_channels_last(model.module)
         self._may_be_random = not isinstance(task.data, ArrayData) or _draws_randomness(task)
+        self._changes_inputs = _changes_inputs(task)
 
     def gradients(self, parameters: Tensor, buffers: Tensor, batch: Batch) -> Tensor:
         return self._gradients_of(range(len(parameters)), parameters, buffers, batch)
@@ -49,8 +51,8 @@ class PerNode:
             model.module.eval()
             for node in nodes:
                 module = model.load(parameters[node], buffers[node])
-                # The copy keeps a model that works in place from changing what the next node sees.
-                results[node] = torch.cat([self._task.forward(module, part.clone()) for part in parts])
+                own = [part.clone() for part in parts] if self._changes_inputs else parts
+                results[node] = torch.cat([self._task.forward(module, part) for part in own])
 
         self._share_out(run, range(len(parameters)), self._copies)
         return torch.stack([results[node] for node in range(len(parameters))])
@@ -61,22 +63,21 @@ class PerNode:
         @torch.enable_grad()
         def run(model: FlatModule, nodes: Sequence[int]) -> None:
             model.module.train()
+            batches = task.data.batches(nodes, batch)
             for node in nodes:
-                if batch.sizes[node] == 0:
-                    self._gradients[node] = 0
-                    continue
                 if self._may_be_random:
                     # Dropout and random transforms then depend on (seed, node, step) alone.
                     seed_torch(int(keyed(~task.keys[node], batch.step)), model.device)
-                inputs, targets = task.data.fetch(node, batch.positions[node, : batch.sizes[node]])
+                inputs, targets = next(batches)
                 outputs = task.forward(model.load(parameters[node], buffers[node]), self._arranged(inputs))
                 parts = torch.autograd.grad(
                     task.losses[node](outputs, targets), model.parameters, materialize_grads=True
                 )
-                for target, part in zip(self._targets[node], parts, strict=True):
-                    target.copy_(part.to_dense())
+                torch._foreach_copy_(self._targets[node], [part.to_dense() for part in parts])
                 model.store_buffers(buffers[node])
 
+        self._gradients[[node for node in chosen if batch.sizes[node] == 0]] = 0
+        chosen = [node for node in chosen if batch.sizes[node]]
         # All threads would draw from one generator, in an order that changes from run to run.
         with own_randomness(task.model.device):
             self._share_out(run, chosen, self._copies[:1] if self._may_be_random else self._copies)
@@ -123,6 +124,15 @@ def _takes_channels_last(task: Task) -> bool:
     except RuntimeError:
         return False
     return True
+
+
+@torch.no_grad()
+def _changes_inputs(task: Task) -> bool:
+    """A model that works in place would change what the next node is scored on."""
+    inputs = task.sample.clone()
+    with own_randomness(task.model.device):
+        task.model.module.eval()(inputs)
+    return inputs._version > 0
 
 
 @torch.no_grad()

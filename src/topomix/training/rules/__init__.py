@@ -10,7 +10,7 @@ from topomix.training.rules.adam import Adam
 from topomix.training.rules.exact_diffusion import ExactDiffusion
 from topomix.training.rules.protocol import Memory, Mix, Rule
 from topomix.training.rules.quasi_global import QuasiGlobalMomentum
-from topomix.training.rules.sgd import DSGD, MixFirst
+from topomix.training.rules.sgd import DSGD, MixFirst, Overlap
 from topomix.training.rules.tracking import GradientTracking
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Memory",
     "Mix",
     "MixFirst",
+    "Overlap",
     "QuasiGlobalMomentum",
     "Rule",
     "named_rule",
@@ -30,6 +31,7 @@ __all__ = [
 RULES: dict[str, Callable[..., Rule]] = {
     "dsgd": DSGD,
     "mix-first": MixFirst,
+    "overlap": Overlap,
     "adam": Adam,
     "gradient-tracking": GradientTracking,
     "quasi-global": QuasiGlobalMomentum,

@@ -15,7 +15,8 @@ Memory: TypeAlias = dict[str, Tensor]
 class Rule(Protocol):
     """An update rule over (nodes, parameters) tensors. It knows nothing of processes or devices.
 
-    A rule that only works on some graphs also has `check(graph)`, which raises on the others.
+    A rule that only works on some graphs also has `check(graph)`, which raises on the others. One whose
+    first `mix` is of `x` as it arrives can set `overlaps`, and that exchange then begins before the gradient.
     """
 
     def reset(self, x: Tensor) -> Memory:

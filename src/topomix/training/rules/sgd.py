@@ -34,3 +34,14 @@ class MixFirst(DSGD):
 
     def update(self, x: Tensor, g: Tensor, memory: Memory, lr: float, mix: Mix) -> Tensor:
         return mix(x).sub_(self._direction(g, memory), alpha=lr)
+
+
+@dataclass(frozen=True)
+class Overlap(MixFirst):
+    """Mix-first, with the messages on their way while the gradient is computed.
+
+    A step then takes the longer of the two, not their sum. Its own gradient reaches a node's peers a step later
+    than under D-SGD, which costs accuracy when the nodes' data differ.
+    """
+
+    overlaps = True

@@ -1,0 +1,59 @@
+"""Gossip in a user's own training loop."""
+
+import warnings
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from topomix.errors import TopomixError
+from topomix.graphs import as_topology
+from topomix.training.agreement import check_agreement
+from topomix.training.distributed.screening import Screened
+from topomix.training.fingerprint import describe_graph, digest
+from topomix.training.mixing import Mixer
+
+Optimizer = TypeVar("Optimizer", bound=torch.optim.Optimizer)
+
+
+def gossip(optimizer: Optimizer, graph: Any, model: nn.Module | None = None, group: Any = None) -> Optimizer:
+    """Make each `optimizer.step()` end by mixing with this rank's peers, in place of DistributedDataParallel.
+
+    All ranks start from rank 0's values, and must take the same number of steps. The optimizer itself is returned,
+    so schedulers and `state_dict`, which also keeps the place in a schedule, work as before.
+
+    Args:
+        graph: A Topology or its file. Node i is rank i.
+        model: Give it to mix its floating-point buffers too, such as BatchNorm's statistics.
+        group: The process group; by default the one of `init_process_group`.
+    """
+    if group is None and not dist.is_initialized():
+        raise TopomixError("call torch.distributed.init_process_group before gossip")
+    transport = Screened(group or dist.group.WORLD)
+    topology = as_topology(graph, transport.blocks)
+    tensors = [parameter for part in optimizer.param_groups for parameter in part["params"] if parameter.requires_grad]
+    tensors += [buffer for buffer in model.buffers() if buffer.is_floating_point()] if model is not None else []
+    layout = digest([(tuple(tensor.shape), tensor.dtype) for tensor in tensors])
+    check_agreement({"model": layout, "graph": describe_graph(topology)}, transport, tensors[0].device)
+    if len(topology.nodes) != transport.blocks:
+        raise TopomixError(f"the graph has {len(topology.nodes)} nodes, but there are {transport.blocks} ranks")
+    transport.on_spoilt = lambda rank: warnings.warn(f"ignored NaN, infinity or huge values from rank {rank}", stacklevel=2)
+    mixer = Mixer(topology, transport, by_mean=False)
+
+    def flat() -> torch.Tensor:
+        return torch.cat([tensor.detach().reshape(1, -1) for tensor in tensors], dim=1)
+
+    @torch.no_grad()
+    def write_back(row: torch.Tensor) -> None:
+        for tensor, values in zip(tensors, row[0].split([tensor.numel() for tensor in tensors]), strict=True):
+            tensor.copy_(values.view(tensor.shape))
+
+    def mix(*_: object) -> None:
+        step = optimizer.param_groups[0].get("gossip_step", 0)
+        write_back(mixer.mix(flat(), step))
+        optimizer.param_groups[0]["gossip_step"] = step + 1
+
+    write_back(transport.announce(flat()))
+    optimizer.register_step_post_hook(mix)
+    return optimizer

@@ -1,0 +1,87 @@
+"""The graph of each view, which one member works out and sends to the others."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from topomix.analysis.structure import named_edges
+from topomix.errors import TopomixError, located
+from topomix.formats import graph_file
+from topomix.formats.network import LinkSource, links_among
+from topomix.learning import learn, update
+from topomix.profile import Profile
+from topomix.topology import Complete, Topology
+from topomix.training.distributed.heartbeats import Peer
+from topomix.training.distributed.transport import Distributed
+from topomix.training.mixing import Planner
+from topomix.training.online import Online
+
+ONLINE = "online"
+_MOST_BYTES = 1 << 30
+
+
+@dataclass
+class GraphSource:
+    """`whole` is the graph over all `sites`: given, or learned with `learning` when the run starts.
+
+    Sites never each work out the graph, since two processors may round differently and so learn different ones.
+    """
+
+    whole: Topology | None
+    learning: dict[str, Any]
+    links: LinkSource | None
+    sites: list[str] = field(default_factory=list)
+
+    @property
+    def is_online(self) -> bool:
+        return self.learning.get("method") == ONLINE
+
+    def agree(self, members: Sequence[Peer], leader: int, transport: Distributed) -> Planner:
+        names = [peer.name for peer in members]
+        message = json.loads(_announced(self._message(members) if transport.rank == leader else b"", leader, transport))
+        self.sites = message["sites"]
+        if self.is_online:
+            links = None if self.links is None else links_among(self.links, self.sites, names)
+            options = {name: self.learning[name] for name in ("degree", "seed", "every")}
+            return Online(names, links=links, **options)
+        self.whole = graph_file.loads(message["whole"])
+        return graph_file.loads(message["current"]) if "current" in message else self.whole
+
+    def _message(self, members: Sequence[Peer]) -> bytes:
+        names = [peer.name for peer in members]
+        if self.is_online:
+            return json.dumps({"sites": self.sites or names}).encode()
+        if self.whole is None:
+            options = {name: value for name, value in self.learning.items() if name != "every"}
+            self.whole = learn(_profile(members), links=self.links, **options)
+        message = {"sites": self.whole.nodes, "whole": graph_file.dumps(self.whole)}
+        if len(names) < len(self.whole.nodes):
+            message["current"] = graph_file.dumps(self._repaired(self.whole, members))
+        return json.dumps(message).encode()
+
+    def _repaired(self, whole: Topology, members: Sequence[Peer]) -> Topology:
+        names, links = [peer.name for peer in members], self.links
+        if len(names) == 1:
+            return Complete(names)
+        if links is None and "links" in whole.origin:
+            links = [pair for _, *pair in sorted(named_edges(whole))]
+        with located("the graph cannot be repaired"):
+            counts = _profile(members) if members[0].hello["counts"] else None
+            return update(whole, counts, remove=set(whole.nodes) - set(names), links=links)
+
+
+def _profile(members: Sequence[Peer]) -> Profile:
+    counts = np.array([peer.hello["counts"] or [peer.hello["size"]] for peer in members])
+    return Profile.from_counts(counts, [peer.name for peer in members], relays=True)
+
+
+def _announced(content: bytes, leader: int, transport: Distributed) -> bytes:
+    length = int(transport.announce(torch.tensor([len(content)]), leader))
+    if not 0 < length <= _MOST_BYTES:
+        raise TopomixError(f"a graph of {length:,} bytes cannot be sent")
+    buffer = torch.frombuffer(bytearray(content or length), dtype=torch.uint8)
+    return transport.announce(buffer, leader).numpy().tobytes()

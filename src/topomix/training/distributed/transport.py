@@ -1,0 +1,132 @@
+"""The transport between processes: one flat message a peer. Only tensors travel, so nothing is unpickled."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from topomix.arrays import Matrix
+from topomix.errors import PeerLostError
+from topomix.training.transport import Fetch, block_of
+
+
+class Distributed:
+    """Joins the processes of a group, each of which holds one block of the nodes.
+
+    Attributes:
+        bytes_sent: What this process has sent to its peers.
+        exchanges: How many exchanges it has begun. Every process begins the same ones, if only with nothing.
+        awaiting: The rank that it is waiting for, and in which exchange.
+    """
+
+    def __init__(self, group: Any, patience: timedelta = timedelta(minutes=30)) -> None:
+        self._group, self._patience = group, patience
+        self.rank: int = group.rank()
+        self.blocks: int = group.size()
+        self.bytes_sent = self.exchanges = 0
+        self.awaiting: tuple[int, int] | None = None
+
+    def route(self, matrix: Matrix) -> tuple[Fetch, Matrix]:
+        n = matrix.shape[0]
+        bounds, own = np.arange(self.blocks + 1) * n // self.blocks, block_of(self.rank, self.blocks, n)
+        mine = matrix[own.start : own.stop]
+        remote = np.setdiff1d(mine.indices, own)
+        place = np.empty(n, dtype=np.int64)
+        place[np.concatenate([own, remote])] = np.arange(len(own) + len(remote))
+        cuts = len(own) + np.searchsorted(remote, bounds)
+        incoming = {peer: slice(*cuts[peer : peer + 2]) for peer in np.flatnonzero(np.diff(cuts)).tolist()}
+
+        receivers, rows = matrix[:, own.start : own.stop].nonzero()
+        owners = np.searchsorted(bounds, receivers, side="right") - 1
+        outgoing = {
+            peer: torch.as_tensor(np.unique(rows[owners == peer])) for peer in set(owners.tolist()) - {self.rank}
+        }
+
+        def fetch(rows: Tensor) -> Callable[[], Tensor]:
+            inbox = rows.new_empty(len(own) + len(remote), rows.shape[1])
+            inbox[: len(own)] = rows
+            sends = {
+                peer: inbox[: len(own)] if len(index) == len(own) else rows[index] for peer, index in outgoing.items()
+            }
+            wait = self.exchange(sends, {peer: inbox[span] for peer, span in incoming.items()})
+
+            def received() -> Tensor:
+                wait()
+                return inbox
+
+            return received
+
+        return fetch, csr_array((mine.data, place[mine.indices], mine.indptr), (len(own), len(own) + len(remote)))
+
+    def exchange(self, sends: Mapping[int, Tensor], receives: Mapping[int, Tensor]) -> Callable[[], None]:
+        """Begin sending to and receiving from these ranks, and return the function that waits for the end."""
+        works = self._begin(sends, receives)
+        self.exchanges += 1
+        self.bytes_sent += sum(message.nbytes for message in sends.values())
+        number = self.exchanges
+
+        def wait() -> None:
+            for peer, work in works:
+                self.awaiting = None if peer is None else (peer, number)
+                with _losing(peer):
+                    work.wait(self._patience)
+            self.awaiting = None
+
+        return wait
+
+    def total(self, values: Tensor) -> Tensor:
+        summed = values.clone()
+        with _losing(None):
+            self._group.allreduce([summed]).wait()
+        return summed
+
+    def wait_for_all(self) -> None:
+        self.total(torch.zeros(1))
+
+    def collect(self, rows: Tensor, nodes: int) -> Tensor | None:
+        if self.rank:
+            self.exchange({0: rows.contiguous()}, {})()
+            return None
+        parts = [
+            rows,
+            *(rows.new_empty(len(block_of(k, self.blocks, nodes)), rows.shape[1]) for k in range(1, self.blocks)),
+        ]
+        self.exchange({}, dict(list(enumerate(parts))[1:]))()
+        return torch.cat(parts)
+
+    def announce(self, values: Tensor, root: int = 0) -> Tensor:
+        if self.rank == root:
+            self.exchange({peer: values for peer in range(self.blocks) if peer != root}, {})()
+        else:
+            self.exchange({}, {root: values})()
+        return values
+
+    def _begin(self, sends: Mapping[int, Tensor], receives: Mapping[int, Tensor]) -> list[tuple[int | None, Any]]:
+        if any(message.is_cuda for message in (*sends.values(), *receives.values())):
+            # NCCL deadlocks unless a step's sends and receives go in one batch.
+            batch = [
+                dist.P2POp(operation, message, group=self._group, group_peer=peer)
+                for operation, messages in ((dist.irecv, receives), (dist.isend, sends))
+                for peer, message in messages.items()
+            ]
+            return [(None, work) for work in dist.batch_isend_irecv(batch)]
+        works: list[tuple[int | None, Any]] = []
+        for operation, messages in ((self._group.recv, receives), (self._group.send, sends)):
+            for peer, message in messages.items():
+                with _losing(peer):
+                    works.append((peer, operation([message], peer, 0)))
+        return works
+
+
+@contextmanager
+def _losing(peer: int | None) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise PeerLostError(peer) from error

@@ -1,0 +1,137 @@
+import os
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import torch
+import torch.distributed as dist
+from torch import nn
+
+import topomix
+from tests.samples import asymmetric_matrix
+from tests.sites import PROCESSES
+from tests.training.plain import labelled_nodes, plain_training
+from topomix.graphs import complete, d_cliques, epidemic, ring
+from topomix.training.checkpoint import Checkpoints
+from topomix.training.distributed import join
+from topomix.training.distributed.transport import Distributed
+from topomix.training.rules import RULES, named_rule
+
+SIZES = [8, 6, 12, 4, 8, 10, 8]
+CYCLE = [asymmetric_matrix(7, seed) for seed in range(3)]
+
+
+def in_ranks(function, tmp_path, ranks=3):
+    processes = [PROCESSES.Process(target=_rank, args=(function, tmp_path, rank, ranks)) for rank in range(ranks)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join(120)
+    codes = [process.exitcode for process in processes]
+    for process in processes:
+        process.kill()
+    assert codes == [0] * ranks
+
+
+def _rank(function, folder, rank, ranks):
+    os.environ.update(RANK=str(rank), WORLD_SIZE=str(ranks), MASTER_ADDR="127.0.0.1")
+    torch.set_num_threads(1)
+    os.environ["TOPOMIX_STORE"] = str(folder / "store")
+    # The launcher keeps its processes' input open.
+    os.dup2(os.pipe()[0], 0)
+    with join() as transport:
+        function(transport, folder)
+
+
+def model():
+    return nn.Sequential(nn.Linear(5, 4), nn.BatchNorm1d(4), nn.Dropout(0.1), nn.Linear(4, 3)).double()
+
+
+def blocks_give_what_one_process_does(transport, folder):
+    nodes = labelled_nodes(SIZES)
+    others = [complete(7), epidemic(7, 2), topomix.Online(7, 2), d_cliques(np.eye(7), 3, averaging=True)]
+    cases = [
+        (name, graph) for name in RULES for graph in ([ring(7)] if name == "exact-diffusion" else [CYCLE[0], CYCLE])
+    ]
+    for index, (name, graph) in enumerate([*cases, *(("dsgd", graph) for graph in others)]):
+        options = {"test": nodes[2], "rule": named_rule(name), "epochs": 2, "batch_size": 4, "lr": 0.01, "track": True}
+        options |= {"init": "independent", "weighting": "samples"}
+        checkpoint = Checkpoints(folder / str(index), seconds=0)
+        spread = topomix.simulate(model, nodes, graph, transport=transport, checkpoint=checkpoint, **options)
+        resumed = topomix.simulate(model, nodes, graph, transport=transport, checkpoint=checkpoint, **options)
+        alone = topomix.simulate(model, nodes, graph, **options)
+        for run in (spread, resumed):
+            pd.testing.assert_frame_equal(run.history, alone.history, rtol=1e-6)
+            for node in (None, *run.nodes):
+                torch.testing.assert_close(run.model(node).state_dict(), alone.model(node).state_dict())
+    assert {c.laddr.ip for c in psutil.Process().net_connections() if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+    before = transport.bytes_sent
+    transport.route(ring(7).matrix())[0](torch.zeros(len(spread.nodes), 1))()
+    assert transport.bytes_sent - before == 2 * 4
+    with pytest.raises(topomix.TopomixError, match="rank '1' differs in lr"):
+        topomix.simulate(model, nodes, CYCLE, transport=transport, lr=0.1 * (1 + transport.rank % 2))
+
+
+def gossip_in_a_users_loop(transport, folder):
+    nodes, rank = labelled_nodes([6] * 3), transport.rank
+    cycle = [asymmetric_matrix(3, seed) for seed in (0, 4)]
+
+    def make_model():
+        return nn.Sequential(nn.Linear(5, 4), nn.BatchNorm1d(4), nn.Linear(4, 3)).double()
+
+    torch.manual_seed(rank)
+    own = make_model()
+    optimizer = topomix.gossip(torch.optim.SGD(own.parameters(), lr=0.1), cycle, own)
+    for _ in range(4):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(own(nodes[rank][0]), nodes[rank][1]).backward()
+        optimizer.step()
+    expected = plain_training(make_model, nodes, lambda step: cycle[step % 2], 4, lambda _: 0.1, 6)[rank]
+    torch.testing.assert_close(own.state_dict(), expected.state_dict())
+
+    row = torch.full((1, sum(t.numel() for t in own.state_dict().values() if t.is_floating_point())), np.nan).double()
+    if rank == 0:
+        Distributed(dist.group.WORLD).route(topomix.Topology(cycle).matrix())[0](row)()
+    else:
+        with warnings.catch_warnings(record=True) as caught:
+            optimizer.step()
+        assert all(parameter.isfinite().all() for parameter in own.parameters())
+        assert len(caught) == (cycle[0][rank, 0] > 0)
+    with pytest.raises(topomix.TopomixError, match="rank '2' differs in model"):
+        topomix.gossip(torch.optim.SGD(nn.Linear(2, 1 + rank // 2).parameters()), cycle)
+
+
+@pytest.mark.parametrize("function", [blocks_give_what_one_process_does, gossip_in_a_users_loop])
+def test_in_three_processes(function, tmp_path):
+    in_ranks(function, tmp_path)
+
+
+def test_the_command_in_two_processes(command):
+    line = "compare --nodes 7 --epochs 3 --topologies schedule,complete"
+    command(f"{line} -o one")
+    assert command(f"{line} --processes 2 -o two").code == 0
+    pd.testing.assert_frame_equal(pd.read_csv("one/results.csv"), pd.read_csv("two/results.csv"), rtol=1e-4, atol=1e-6)
+    assert len(list(Path("two/models").iterdir())) == 4
+
+
+def test_no_process_outlives_a_killed_launcher(tmp_path):
+    line = "-m topomix compare --nodes 4 --epochs 1000000 --topologies ring --processes 2"
+    with subprocess.Popen([sys.executable, *line.split()], cwd=tmp_path) as launcher:
+        while len(ranks := psutil.Process(launcher.pid).children()) < 2:
+            assert launcher.poll() is None
+        launcher.kill()
+    assert _have_ended(ranks)
+
+
+def _have_ended(processes):
+    for _ in range(600):
+        _, alive = psutil.wait_procs(processes, 0.1)
+        if all(process.status() == psutil.STATUS_ZOMBIE for process in alive):
+            return True
+    return False
