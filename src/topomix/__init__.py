@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from topomix.experiments.settings import Settings as Settings
     from topomix.experiments.sweep import sweep as sweep
     from topomix.formats.counts import read_counts as read_counts
+    from topomix.formats.exports import export as export
+    from topomix.formats.exports import to_networkx as to_networkx
     from topomix.formats.graph_file import load as load
     from topomix.learning import learn as learn
     from topomix.learning import update as update
@@ -31,6 +33,8 @@ _HOMES = {
     "Analysis": "analysis",
     "analyze": "analysis",
     "read_counts": "formats.counts",
+    "export": "formats.exports",
+    "to_networkx": "formats.exports",
     "load": "formats.graph_file",
     "learn": "learning",
     "update": "learning",

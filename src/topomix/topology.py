@@ -47,6 +47,11 @@ class Topology:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.nodes):,} nodes, period {self.period})"
 
+    def _repr_html_(self) -> str:
+        from topomix.report.notebook import topology_html
+
+        return topology_html(self)
+
     @property
     def nodes(self) -> tuple[str, ...]:
         return self._nodes

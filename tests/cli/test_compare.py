@@ -24,7 +24,7 @@ def test_results_and_the_command_that_repeats_them(command):
     assert (results.accuracy_min <= results.accuracy_mean).all()
     assert (results.accuracy_mean <= results.accuracy_max).all()
     assert f"{results[(results.topology == 'ring') & (results.epoch == 4)].accuracy_mean.mean():.1%}" in printed
-    assert imread("out/accuracy.png").std() > 0
+    assert imread("out/figure.png").std() > 0
     again = json.loads(Path("out/settings.json").read_text())["command"].removeprefix("topomix")
     command(f"{again} -o again")
     assert Path("again/results.csv").read_bytes() == Path("out/results.csv").read_bytes()
@@ -67,7 +67,7 @@ def test_bad_settings_leave_no_folder(command, options, cause):
 
 def test_the_demo_shows_a_gain_and_keeps_earlier_results(command):
     Path("topomix-demo").mkdir()
-    assert "topomix-demo-2/accuracy.png" in command("demo").out
+    assert "topomix-demo-2/figure.png" in command("demo").out
     final = pd.read_csv("topomix-demo-2/results.csv").groupby("topology").accuracy_min.last()
     assert final["stl-fw"] > final["random"] + 0.05
 

@@ -1,3 +1,5 @@
+import gzip
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +23,7 @@ def read_text(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("name", sorted(p.name for p in TABLES.glob("*.[ct]*") if not p.name.startswith("bad-")))
+@pytest.mark.parametrize("name", sorted(p.name for p in TABLES.iterdir() if not p.name.startswith("bad-")))
 def test_tables_as_people_save_them(name):
     profile = read_counts(TABLES / name)
     assert profile.nodes == (tuple("012345") if name in NUMBERED else SITES)
@@ -114,3 +116,44 @@ def test_a_dataframe_reads_as_its_file_does(name, index_col):
 def test_bad_values_in_memory_name_the_place(wrap, value):
     with pytest.raises(TopomixError, match="node '1', class '0'"):
         read_counts(wrap([[1, 2], [value, 3]]))
+
+
+SAVERS = {
+    "t.tsv": lambda table, path: table.to_csv(path, sep="\t"),
+    **{f"t.csv.{ending}": pd.DataFrame.to_csv for ending in ("gz", "bz2", "xz", "zip")},
+    "t.xlsx": lambda table, path: table.to_excel(path, startrow=2, startcol=1),
+    "t.parquet": pd.DataFrame.to_parquet,
+    "columns.parquet": lambda table, path: table.reset_index().to_parquet(path),
+    "index.json.gz": lambda table, path: table.to_json(path, orient="index"),
+    "split.json": lambda table, path: table.to_json(path, orient="split"),
+    "records.json": lambda table, path: table.reset_index().to_json(path, orient="records"),
+    "long.parquet": lambda table, path: table.stack().reset_index(name="count").to_parquet(path),
+    "t.npy": lambda table, path: np.save(path, table),
+}
+NAMED = pd.DataFrame(COUNTS, pd.Index(["007", "NA", "Zoë", "1+1", "1e3", "a b"], name="site"), ["cat", "dog", "owl"])
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_every_kind_of_file_whole_and_cut_off(tmp_path, name):
+    path = tmp_path / name
+    SAVERS[name](NAMED, path)
+    profile = read_counts(path)
+    np.testing.assert_allclose(profile.rows * profile.sizes[:, None], COUNTS)
+    assert profile.nodes == tuple("012345" if name == "t.npy" else NAMED.index)
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(TopomixError, match="cut off"):
+        read_counts(path)
+
+
+def test_tables_past_the_limits_are_refused_without_being_held(tmp_path):
+    with gzip.open(tmp_path / "tall.csv.gz", "wb", 1) as file:
+        file.write(b"site,a,b\n" + b"".join(b"s%d,1,2\n" % k for k in range(50_000)) + b"x,1,2\n" * 5_100_000)
+    with (tmp_path / "claims.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)})
+    tracemalloc.start()
+    for name in ("tall.csv.gz", "claims.npy"):
+        with pytest.raises(TopomixError, match="limit"):
+            read_counts(tmp_path / name)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 150e6

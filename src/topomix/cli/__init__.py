@@ -9,6 +9,7 @@ import topomix
 from topomix.cli.compare import compare
 from topomix.cli.demo import demo
 from topomix.cli.estimate import estimate
+from topomix.cli.export import export
 from topomix.cli.inspect import inspect
 from topomix.cli.launcher import LOST_A_PEER
 from topomix.cli.learn import learn
@@ -20,7 +21,7 @@ from topomix.cli.update import update
 from topomix.errors import MissingExtraError, PeerLostError, TopomixError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, learn, inspect, sweep, update, compare, estimate, reproduce, train, rendezvous):
+for command in (demo, learn, inspect, sweep, update, export, compare, estimate, reproduce, train, rendezvous):
     app.command()(command)
 
 

@@ -1,5 +1,6 @@
 """topomix compare"""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +9,7 @@ from typer import Context, Exit, Option
 
 from topomix.checks import whole_number
 from topomix.cli.launcher import is_launched, launch
-from topomix.cli.options import CheckpointSeconds, Overwrite
+from topomix.cli.options import CheckpointSeconds, FigureFormat, Overwrite
 from topomix.cli.settings import given, takes_settings
 from topomix.cli.terminal import progress_bar, say, show_table
 from topomix.experiments.settings import Settings
@@ -17,6 +18,7 @@ from topomix.progress import silent
 if TYPE_CHECKING:
     from topomix.experiments.comparison import Comparison
     from topomix.experiments.folder import Folder
+    from topomix.report.page import Section
     from topomix.training.distributed.transport import Distributed
 
 
@@ -26,26 +28,32 @@ def compare(
     output: Annotated[Path, Option("--output", "-o", help="The folder for results.")] = Path("results"),
     overwrite: Overwrite = False,
     processes: Annotated[int, Option(help="Spread the nodes over this many processes.")] = 1,
+    target: Annotated[
+        float | None, Option(help="The accuracy, from 0 to 1, or the loss, that the report times.")
+    ] = None,
+    figure_format: FigureFormat = "png",
     checkpoint_seconds: CheckpointSeconds = 30,
     **chosen: Any,
 ) -> None:
     """Train over several topologies, and compare them. After an interruption, the same command carries on."""
     from topomix.experiments.folder import Folder
 
-    settings, folder = Settings(**given(chosen)), Folder(output, overwrite, checkpoint_seconds)
+    settings, folder = Settings(**given(chosen)), Folder(output, overwrite, checkpoint_seconds, figure_format)
     if is_launched():
         from topomix.training.distributed import join
 
         with join(settings.device) as transport:
-            run_comparison(settings, folder, transport)
+            run_comparison(settings, folder, target, transport)
     elif whole_number("processes", processes, 1) > 1:
         folder.check_free()
         raise Exit(launch(context.obj, processes))
     else:
-        run_comparison(settings, folder)
+        run_comparison(settings, folder, target)
 
 
-def run_comparison(settings: Settings, folder: "Folder", transport: "Distributed | None" = None) -> None:
+def run_comparison(
+    settings: Settings, folder: "Folder", target: float | None = None, transport: "Distributed | None" = None
+) -> None:
     from topomix.experiments import comparison
 
     leads = transport is None or transport.rank == 0
@@ -56,24 +64,31 @@ def run_comparison(settings: Settings, folder: "Folder", transport: "Distributed
         folder.keep_models(transport.rank)
         transport.wait_for_all()
     if leads:
-        finish(outcome, folder)
+        save_comparison(outcome, folder, target=target)
+        _show_summary(outcome)
+        say_saved(folder)
 
 
-def finish(outcome: "Comparison", folder: "Folder") -> None:
-    from topomix.experiments.folder import DEMOTIONS, FIGURE, MODELS, RESULTS, SETTINGS
+def save_comparison(
+    outcome: "Comparison", folder: "Folder", first: "Sequence[Section]" = (), target: float | None = None
+) -> None:
+    from topomix.experiments.folder import DEMOTIONS, REPORT
     from topomix.formats.spreadsheet import write_csv
     from topomix.report.curves import curves_figure
     from topomix.report.figures import save_figure
+    from topomix.report.page import comparison_page, save_page
 
     folder.save(outcome.settings, outcome.results)
-    save_figure(curves_figure(outcome.results), folder.path / FIGURE)
-    _show_summary(outcome)
     if "demoted" in outcome.results:
         write_csv(outcome.demotions, folder.path / DEMOTIONS)
-        for label, row in outcome.summary().dropna(subset="demoted").iterrows():
-            say(f"{label}: the audit demoted {row.demoted:.3g} nodes a run, {row.demoted_honest:.3g} of them honest.")
-        say(f"{DEMOTIONS} says who, and when.")
-    say(f"Saved {folder.path / FIGURE}, with {RESULTS}, {SETTINGS} and {MODELS}/ beside it.")
+    save_figure(curves_figure(outcome.results), folder.figure)
+    save_page(comparison_page(outcome, first, target), folder.path / REPORT)
+
+
+def say_saved(folder: "Folder") -> None:
+    from topomix.experiments.folder import REPORT, RESULTS
+
+    say(f"Saved {folder.path / REPORT}, {folder.figure} and {folder.path / RESULTS}.")
 
 
 def _show_summary(outcome: "Comparison") -> None:
@@ -83,5 +98,7 @@ def _show_summary(outcome: "Comparison") -> None:
     show_table(*summary_table(outcome.results))
     for label, row in summary[summary["over_budget"] > 0].iterrows():
         say(f"{label} uses degree {row.degree:.0f}, which is more than was asked for.")
+    for label, row in summary.dropna(subset="demoted").iterrows() if "demoted" in summary else ():
+        say(f"{label}: the audit demoted {row.demoted:.3g} nodes a run, {row.demoted_honest:.3g} of them honest.")
     if summary["diverged"].any():
         say("A run diverged: try a smaller --lr.")

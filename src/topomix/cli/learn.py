@@ -1,20 +1,23 @@
 """topomix learn"""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 import topomix
 from topomix.cli import options as shared
-from topomix.cli.measures import measure, show_measures
+from topomix.cli.measures import measure, measures_table, show_measures
 from topomix.cli.terminal import progress_bar, say
 
 
 def learn(
+    context: Context,
     counts: shared.CountsFile,
     degree: shared.Degree,
     output: Annotated[Path | None, Option("--output", "-o", help="Where to save the graph.")] = None,
+    report: Annotated[Path | None, Option(help="Also write a page that shows the graph, such as graph.html.")] = None,
     method: shared.Method = "drift",
     lam: shared.Lam = None,
     seed: shared.Seed = 0,
@@ -39,6 +42,8 @@ def learn(
 
     if output is not None:
         shared.check_graph_output(output, overwrite)
+    if report is not None:
+        shared.check_output(report, overwrite)
     reading = read(counts, node_column, decimal, relays, vectors)
     with progress_bar("Learning") as progress:
         graph = topomix.learn(
@@ -60,5 +65,13 @@ def learn(
     if output is not None:
         graph.save(output)
     say(f"Read {reading.description}.")
-    show_measures(method, *measure(graph, reading.profile, lam))
+    measures = measure(graph, reading.profile, lam)
+    show_measures(method, *measures)
+    if report is not None:
+        from topomix.report.page import Section, render, save_page
+
+        section = Section("Measures", f"Read {reading.description}.", measures_table(method, *measures))
+        title, command = f"A topology for {counts.name}", shlex.join(["topomix", *context.obj])
+        save_page(render(title, [section], {method: graph}, reading.profile, command), report)
+        say(f"Saved {report}.")
     say(f"Saved {output}." if output else "Not saved: add -o graph.json to keep this graph.")

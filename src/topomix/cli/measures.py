@@ -27,13 +27,17 @@ def measure(graph: "Topology", profile: "Profile | None", lam: float | None) -> 
     return own, analyze(rival, profile, lam=own.lam, weighting=graph.origin.get("weighting"))
 
 
-def show_measures(title: str, own: "Analysis", random: "Analysis") -> None:
+def measures_table(title: str, own: "Analysis", random: "Analysis") -> tuple[list[str], list[list[str]]]:
     rows = [
         [label, *(_figure(getattr(analysis, name)) for analysis in (own, random))]
         for name, label in _ROWS.items()
         if getattr(own, name) is not None
     ]
-    show_table(["", title, "random directed"], rows)
+    return ["", title, "random directed"], rows
+
+
+def show_measures(title: str, own: "Analysis", random: "Analysis") -> None:
+    show_table(*measures_table(title, own, random))
     if not own.connected:
         say("This graph is in pieces: its nodes can never agree on one model.")
 

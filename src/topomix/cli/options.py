@@ -25,6 +25,7 @@ NodeColumn = Annotated[
     str | None, Option(help="The column of node names, or 'none', where the table leaves it unclear.")
 ]
 Decimal = Annotated[str | None, Option(help="The decimal mark, '.' or ',', where the table leaves it unclear.")]
+FigureFormat = Annotated[str, Option(help="The figure's format: png, svg or pdf.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 CheckpointSeconds = Annotated[float, Option(help="The time between checkpoints.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there already.")]
@@ -33,7 +34,8 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there al
 def check_output(path: Path, overwrite: bool, reason: str = "exists already") -> None:
     if not path.resolve().parent.is_dir():
         raise TopomixError(f"{path}: cannot write, since there is no folder {path.parent}")
-    if path.is_file() and path.stat().st_size and not overwrite:
+    is_taken = any(path.iterdir()) if path.is_dir() else path.is_file() and path.stat().st_size
+    if is_taken and not overwrite:
         raise TopomixError(f"{path} {reason}; choose another name, or add --overwrite")
 
 

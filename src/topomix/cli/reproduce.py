@@ -1,11 +1,13 @@
 """topomix reproduce"""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from topomix.cli.options import CheckpointSeconds, Overwrite
+from topomix.cli.compare import save_comparison, say_saved
+from topomix.cli.options import CheckpointSeconds, FigureFormat, Overwrite
 from topomix.cli.settings import given, takes_settings
 from topomix.cli.terminal import progress_bar, say, show_table
 
@@ -15,37 +17,44 @@ _CHANGEABLE = ("data_dir", "topologies", "epochs", "seeds", "first_seed", "init"
 
 @takes_settings(_CHANGEABLE, defaults=False)
 def reproduce(
+    context: Context,
     experiment: Annotated[str, Argument(help="ring, mean-estimation, mnist, cifar10 or lambda.")],
     output: Annotated[
         Path | None, Option("--output", "-o", help="The folder.  [default: reproduce-EXPERIMENT]")
     ] = None,
     quick: Annotated[bool, Option("--quick", help="Run a small version, to check that it works.")] = False,
     overwrite: Overwrite = False,
+    figure_format: FigureFormat = "png",
     checkpoint_seconds: CheckpointSeconds = 30,
     **chosen: Any,
 ) -> None:
     """Repeat an experiment of Le Bars et al. (2023), and set its published values beside the measured ones."""
     import topomix
-    from topomix.experiments.folder import FIGURE, REPORT, RESULTS, SETTINGS, Folder
+    from topomix.experiments.folder import REPORT, RESULTS, Folder
     from topomix.formats.spreadsheet import write_csv
-    from topomix.report.curves import curves_figure, synthetic_figure
+    from topomix.report.curves import synthetic_figure
     from topomix.report.figures import save_figure
+    from topomix.report.page import Section, render, save_page
     from topomix.report.tables import paper_table
 
-    folder = Folder(output or Path(f"reproduce-{experiment}"), overwrite, checkpoint_seconds)
-    folder.check_free((RESULTS, SETTINGS, FIGURE, REPORT, TABLE, "figure.png"))
+    folder = Folder(output or Path(f"reproduce-{experiment}"), overwrite, checkpoint_seconds, figure_format)
+    folder.check_free(TABLE)
     with progress_bar("Reproducing") as progress:
         result = topomix.reproduce(experiment, quick=quick, folder=folder, progress=progress, **given(chosen))
-    if result.comparison is None:
-        folder.path.mkdir(parents=True, exist_ok=True)
-        write_csv(result.curves, folder.path / RESULTS)
-        figure, name = synthetic_figure(result.curves), "figure.png"
-    else:
-        folder.save(result.comparison.settings, result.curves)
-        figure, name = curves_figure(result.curves), FIGURE
+    note = "This is the quick version, whose values are not those of the paper's setting." if quick else ""
+    published = Section("Published and measured", note, paper_table(result.table))
+    folder.path.mkdir(parents=True, exist_ok=True)
     write_csv(result.table, folder.path / TABLE)
-    save_figure(figure, folder.path / name)
+    if result.comparison is None:
+        figure, command = synthetic_figure(result.curves), shlex.join(["topomix", *context.obj])
+        write_csv(result.curves, folder.path / RESULTS)
+        save_figure(figure, folder.figure)
+        save_page(
+            render(experiment, [published, Section("Figure", figure=figure)], command=command), folder.path / REPORT
+        )
+    else:
+        save_comparison(result.comparison, folder, [published])
     show_table(*paper_table(result.table))
-    if quick:
-        say("This was the quick version, whose values are not those of the paper's setting.")
-    say(f"Saved {folder.path / name}, with {TABLE} and {RESULTS} beside it.")
+    if note:
+        say(note)
+    say_saved(folder)

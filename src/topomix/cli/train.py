@@ -52,7 +52,7 @@ def train(
     from topomix.training.models import model_factory
 
     settings, folder = Settings(**given(chosen)), Folder(output or Path(f"site-{quote(node, safe='')}"), overwrite)
-    folder.check_free((RESULTS, MODEL))
+    folder.check_free(MODEL)
     if classes is None and is_regression(settings) is False:
         raise TopomixError("give --classes, since no one site need hold them all: a number, or names as in cat,dog,owl")
     names = (

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
+from topomix.checks import choose
 from topomix.errors import TopomixError
 from topomix.experiments.settings import Settings
 from topomix.formats.atomic import replacing
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 RESULTS = "results.csv"
 SETTINGS = "settings.json"
-FIGURE = "accuracy.png"
 REPORT = "report.html"
 DEMOTIONS = "demotions.csv"
 MODELS = "models"
@@ -38,13 +38,25 @@ class Folder:
     path: Path
     overwrite: bool = False
     checkpoint_seconds: float = 30.0
+    figure_format: str = "png"
 
-    def check_free(self, names: tuple[str, ...] = (RESULTS, SETTINGS, FIGURE, REPORT)) -> None:
+    @property
+    def figure(self) -> Path:
+        return (
+            self.path
+            / f"figure.{choose('figure format', self.figure_format, {kind: kind for kind in ('png', 'svg', 'pdf')})}"
+        )
+
+    def check_free(self, *more: str) -> None:
         """Refuse, before any work is done, a folder that holds results or cannot be written."""
         nearest = next(path for path in (self.path, *self.path.resolve().parents) if path.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise TopomixError(f"{self.path}: cannot write results here, since {nearest} is not a writable folder")
-        taken = [name for name in names if (self.path / name).exists()]
+        taken = [
+            name
+            for name in (RESULTS, SETTINGS, REPORT, DEMOTIONS, self.figure.name, *more)
+            if (self.path / name).exists()
+        ]
         if taken and not self.overwrite:
             raise TopomixError(f"{self.path / taken[0]} exists already; choose another folder, or add --overwrite")
 

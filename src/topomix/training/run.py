@@ -44,6 +44,11 @@ class Run:
     _model: FlatModule = field(repr=False)
     demotions: dict[str, int] = field(default_factory=dict, repr=False)
 
+    def _repr_html_(self) -> str:
+        from topomix.report.notebook import run_html
+
+        return run_html(self)
+
     def model(self, node: int | str | None = None) -> nn.Module:
         """A new module in evaluation mode: that of one node, by name or position, or the average of all."""
         row = None if node is None else _row_of(node, self.nodes)

@@ -38,7 +38,9 @@ def gossip(optimizer: Optimizer, graph: Any, model: nn.Module | None = None, gro
     check_agreement({"model": layout, "graph": describe_graph(topology)}, transport, tensors[0].device)
     if len(topology.nodes) != transport.blocks:
         raise TopomixError(f"the graph has {len(topology.nodes)} nodes, but there are {transport.blocks} ranks")
-    transport.on_spoilt = lambda rank: warnings.warn(f"ignored NaN, infinity or huge values from rank {rank}", stacklevel=2)
+    transport.on_spoilt = lambda rank: warnings.warn(
+        f"ignored NaN, infinity or huge values from rank {rank}", stacklevel=2
+    )
     mixer = Mixer(topology, transport, by_mean=False)
 
     def flat() -> torch.Tensor:

@@ -239,7 +239,9 @@ class _Site:
         def on_spoilt(rank: int) -> None:
             if rank not in spoilers:
                 spoilers.add(rank)
-                self.notify(f"Site {members[rank].name!r} sends NaN, infinity or huge values; such messages are ignored.")
+                self.notify(
+                    f"Site {members[rank].name!r} sends NaN, infinity or huge values; such messages are ignored."
+                )
 
         transport.on_spoilt, self.traffic = on_spoilt, Traffic()
         sizes, options = np.array([peer.hello["size"] for peer in members]), replace(self.options, relays=True)

@@ -1,0 +1,74 @@
+"""Test hosts in network namespaces, on one bridge in a namespace of its own. Needs root.
+
+It uses iproute2, and for delay Debian's vde-switch and vde-wirefilter, which work where the kernel has no netem.
+"""
+
+import os
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+
+class Network(ExitStack):
+    """`delay_ms` is the one-way time between any two hosts."""
+
+    def __init__(self, hosts, delay_ms=0):
+        super().__init__()
+        self.hosts, self.delay_ms, self.prefix = hosts, delay_ms, f"topomix{os.getpid()}"
+
+    def __enter__(self):
+        self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        for name in ("hub", *range(self.hosts)):
+            subprocess.run(["ip", "netns", "add", f"{self.prefix}-{name}"], check=True)
+            self.callback(subprocess.run, ["ip", "netns", "del", f"{self.prefix}-{name}"])
+        self.ip("hub", "link add name bridge0 up type bridge")
+        for host in range(self.hosts):
+            self.ip("hub", f"link add name port{host} up type veth peer name eth0 netns {self.prefix}-{host}")
+            self.ip(host, f"address add {self.address(host)}/24 dev eth0")
+            self.ip(host, "link set eth0 up")
+            self.ip(host, "link set lo up")
+            if self.delay_ms:
+                self._delay(host)
+            else:
+                self.ip("hub", f"link set port{host} master bridge0")
+        return self
+
+    def address(self, host):
+        return f"10.77.0.{host + 1}"
+
+    def ip(self, name, line):
+        subprocess.run(["ip", "-n", f"{self.prefix}-{name}", *line.split()], check=True)
+
+    def start(self, name, command, **options):
+        process = subprocess.Popen(["ip", "netns", "exec", f"{self.prefix}-{name}", *map(str, command)], **options)
+        self.enter_context(process)
+        self.callback(process.kill)
+        return process
+
+    def bytes_sent(self, host):
+        reader = self.start(host, ["cat", "/sys/class/net/eth0/statistics/tx_bytes"], stdout=subprocess.PIPE)
+        return int(reader.communicate()[0])
+
+    def cut(self, hosts, others):
+        """Drop every packet between these hosts and those, silently, as a real partition does."""
+        for near, far in ((hosts, others), (others, hosts)):
+            addresses = ", ".join(map(self.address, far))
+            rules = f"table inet cut {{ chain in {{ type filter hook input priority 0; ip saddr {{ {addresses} }} drop; }}; }}"
+            for host in near:
+                assert self.start(host, ["nft", rules]).wait() == 0
+
+    def _delay(self, host):
+        """The host's link goes to a bridge of its own, and from there through a delay line between two taps."""
+        self.ip("hub", f"link add name own{host} up type bridge")
+        self.ip("hub", f"link set port{host} master own{host}")
+        for tap, bridge in ((f"near{host}", f"own{host}"), (f"far{host}", "bridge0")):
+            self.ip("hub", f"tuntap add dev {tap} mode tap")
+            self.ip("hub", f"link set {tap} master {bridge} txqueuelen 10000 up")
+        quiet = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        socket = self.scratch / str(host)
+        self.start("hub", ["vde_switch", "--hub", "--tap", f"near{host}", "--sock", socket], **quiet)
+        while not (socket / "ctl").exists():
+            time.sleep(0.01)
+        self.start("hub", ["wirefilter", "-v", f"{socket}:tap://far{host}", "-d", self.delay_ms / 2], **quiet)
