@@ -1,7 +1,7 @@
 """Online topologies and defences on MNIST: python -m benchmarks.beyond_labels MNIST_FOLDER PART [MODEL] [SEEDS]
 
-The parts are online, shifts, attacks, no-attack and cost. Each prints the mean and the worst honest node's accuracy
-at epoch 100, with the paper's settings.
+The parts are online, shifts, attacks, defenses, no-attack and cost. Each prints the mean and the worst honest node's
+accuracy at epoch 100, with the paper's settings.
 """
 
 import sys
@@ -19,19 +19,15 @@ from topomix.training.sketch import sketch
 
 RIVALS = ("epidemic:2", "stl-fw:2", "online:2", "epidemic:5", "stl-fw:5", "online:5", "complete")
 AUDITED = ("stl-fw:10", "stl-fw:10+defense:audit")
+OTHER_DEFENSES = ("stl-fw:10+defense:clipping", "stl-fw:10+defense:trimmed-mean", "epidemic:10", "complete")
 PARTS = {
     "online": {"shards:2": {"topologies": (*RIVALS, "online:2+every:10", "stl-fw:2+profile:gradients")}},
     "shifts": {
         scheme: {"split": scheme, "topologies": (*RIVALS, "drift:2+profile:features")}
         for scheme in ("rotate:4", "swap:4")
     },
-    "attacks": {
-        attack: {
-            "attack": attack,
-            "topologies": (*AUDITED, "stl-fw:10+defense:clipping", "stl-fw:10+defense:trimmed-mean", "epidemic:10"),
-        }
-        for attack in ATTACKS
-    },
+    "attacks": {attack: {"attack": attack, "topologies": AUDITED} for attack in ATTACKS},
+    "defenses": {attack: {"attack": attack, "topologies": OTHER_DEFENSES} for attack in ATTACKS},
     "no-attack": {scheme: {"split": scheme, "topologies": AUDITED} for scheme in ("shards:2", "dirichlet:0.1", "iid")},
 }
 

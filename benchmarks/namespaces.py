@@ -1,12 +1,9 @@
-"""Test hosts in network namespaces, on one bridge in a namespace of its own. Needs root.
-
-It uses iproute2, and for delay Debian's vde-switch and vde-wirefilter, which work where the kernel has no netem.
-"""
+"""Test hosts in network namespaces, on one bridge in a namespace of its own. Needs root, iproute2 and nftables."""
 
 import os
 import subprocess
+import sys
 import tempfile
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -33,6 +30,9 @@ class Network(ExitStack):
                 self._delay(host)
             else:
                 self.ip("hub", f"link set port{host} master bridge0")
+        if self.delay_ms:
+            taps = [f"{end}{host}" for host in range(self.hosts) for end in ("near", "far")]
+            self.start("hub", [sys.executable, "-m", "benchmarks.delay_line", self.delay_ms / 2, *taps])
         return self
 
     def address(self, host):
@@ -47,15 +47,11 @@ class Network(ExitStack):
         self.callback(process.kill)
         return process
 
-    def bytes_sent(self, host):
-        reader = self.start(host, ["cat", "/sys/class/net/eth0/statistics/tx_bytes"], stdout=subprocess.PIPE)
-        return int(reader.communicate()[0])
-
     def cut(self, hosts, others):
         """Drop every packet between these hosts and those, silently, as a real partition does."""
         for near, far in ((hosts, others), (others, hosts)):
-            addresses = ", ".join(map(self.address, far))
-            rules = f"table inet cut {{ chain in {{ type filter hook input priority 0; ip saddr {{ {addresses} }} drop; }}; }}"
+            rule = f"ip saddr {{ {', '.join(map(self.address, far))} }} drop"
+            rules = f"table inet cut {{ chain in {{ type filter hook input priority 0; {rule}; }}; }}"
             for host in near:
                 assert self.start(host, ["nft", rules]).wait() == 0
 
@@ -66,9 +62,3 @@ class Network(ExitStack):
         for tap, bridge in ((f"near{host}", f"own{host}"), (f"far{host}", "bridge0")):
             self.ip("hub", f"tuntap add dev {tap} mode tap")
             self.ip("hub", f"link set {tap} master {bridge} txqueuelen 10000 up")
-        quiet = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        socket = self.scratch / str(host)
-        self.start("hub", ["vde_switch", "--hub", "--tap", f"near{host}", "--sock", socket], **quiet)
-        while not (socket / "ctl").exists():
-            time.sleep(0.01)
-        self.start("hub", ["wirefilter", "-v", f"{socket}:tap://far{host}", "-d", self.delay_ms / 2], **quiet)

@@ -26,12 +26,13 @@ def main():
             return network.start(host, command, cwd=folder, env=environment, stdout=log, stderr=log)
 
         start(SITES, "rendezvous", f"rendezvous --listen {rendezvous}")
-        common = f"--graph graph.json --classes 10 --test test.npz --model tests.sites:Paced --epochs 300 --timeout {TIMEOUT}"
+        common = f"--rendezvous {rendezvous} --graph graph.json --classes 10 --test test.npz --epochs 300"
+        common += f" --model tests.sites:Paced --timeout {TIMEOUT}"
         sites = [
             start(
                 k,
                 name,
-                f"train --data {name}.npz --node {name} --rendezvous {rendezvous} --listen {network.address(k)} {common}",
+                f"train --data {name}.npz --node {name} --listen {network.address(k)} {common}",
             )
             for k, name in enumerate(cluster.names)
         ]

@@ -82,7 +82,7 @@ def test_cifar10_in_each_form(tmp_path, form):
 def test_groups_turn_images_or_swap_labels():
     image = np.arange(9, dtype=np.uint8).reshape(1, 3, 3)
     examples = Examples(np.tile(image, (400, 1, 1, 1)), np.arange(400) % 10)
-    turned, test = split(examples, 8, "rotate:4"), matching_test_set("rotate:4", examples)
+    turned, test = split(examples, 8, "rotate:4"), matching_test_set("rotate:4", examples, 10)
     for node in range(8):
         np.testing.assert_array_equal([turned[node].inputs[0], test.inputs[node]], [np.rot90(image, node, (1, 2))] * 2)
     true, swapped = split(examples, 4, "iid"), split(examples, 4, "swap:2")

@@ -61,6 +61,7 @@ def test_names_stay_as_typed(read_text, encoding):
         '"a" "b"\n"x" 1200 30\n"y" 5 0\n',
         "x,1200,30\ny,5,0\n",
         "Counts by site\n\nsite,a,b\nx,1200,30\n\ny,5,0\n\nSource: our survey\n",
+        "site,a,Remarks,b\nx,1200,checked,30\ny,5,,0\n",
         "a,b,site\n1200,30,x\n5,0,y\n",
     ],
 )
@@ -74,6 +75,7 @@ def test_other_spellings_of_one_table(read_text, text):
     ("text", "message"),
     [
         ("", "empty"),
+        ("site,a\nx\0,1\n", "not a text file"),
         ("site,a,b\n", "no rows"),
         ("site,a,b\nx,1,2\ny,3", "line 3 .* cut off"),
         ("site,a,b\nx,1,2\ny", "line 3 .* cut off"),

@@ -45,12 +45,12 @@ def test_a_plan_cancels_offsets_far_better_than_chance():
 def test_sketches_keep_inner_products_on_average():
     rows = torch.tensor(np.random.default_rng(0).random((3, 1000)))
     mean = sum(sketch(rows, seed) @ sketch(rows, seed).T for seed in range(400)) / 400
-    torch.testing.assert_close(mean, rows @ rows.T, rtol=0.03, atol=0)
+    np.testing.assert_allclose(mean, rows @ rows.T, rtol=0.03)
 
 
 def test_sketch_traffic_counts_at_each_plan():
     run = simulate(linear, labelled_nodes([4] * 6), Online(6, 1, every=3), epochs=7)
-    assert run.history.bytes_sent.iloc[-1] == 7 * 6 * 18 * 8 + 3 * 5 * 4 * (64 + 2)
+    assert run.history.bytes_sent.iloc[-1] == 7 * 6 * 18 * 8 + 3 * 5 * 4 * (256 + 2)
 
 
 def test_it_resumes_between_plans(interrupted):

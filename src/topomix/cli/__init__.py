@@ -1,6 +1,7 @@
 """The `topomix` command. Each subcommand imports the library when it runs, which keeps start-up short."""
 
 import sys
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -40,6 +41,8 @@ def _topomix(
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="topomix", obj=arguments)
     except (TopomixError, MissingExtraError, OSError) as error:

@@ -177,7 +177,8 @@ def _from_arrays(path: Path, label_column: str | None, node_column: str | None, 
 
 
 def _pick(kind: str, asked: str | None, usual: tuple[str, ...], titles: list[str], remedy: str) -> str:
-    found = [title for title in titles if title == asked or (asked is None and title.lower() in usual)]
+    found = [title for title in titles if title == asked]
+    found = found or [title for title in titles if title.lower() in (usual if asked is None else [asked.lower()])]
     if len(found) != 1:
         problem = f"no {kind} {asked!r}" if asked else f"not exactly one {kind} called {' or '.join(usual[:3])}"
         raise TopomixError(f"there is {problem} among {some_of(titles, 8)}; choose one with {remedy}")

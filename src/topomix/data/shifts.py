@@ -10,7 +10,7 @@ from topomix.errors import TopomixError
 _SWAPPED_CLASSES = 4
 
 
-def rotated(examples: Examples, group: int, groups: int) -> Examples:
+def rotated(examples: Examples, group: int, groups: int, classes: int) -> Examples:
     """Images turned by `group`/`groups` of a full circle."""
     from scipy.ndimage import rotate
 
@@ -19,7 +19,7 @@ def rotated(examples: Examples, group: int, groups: int) -> Examples:
     return replace(examples, inputs=rotate(examples.inputs, 360 * group / groups, (-2, -1), reshape=False, order=1))
 
 
-def mislabelled(examples: Examples, group: int, classes: int) -> Examples:
+def mislabelled(examples: Examples, group: int, groups: int, classes: int) -> Examples:
     """Four classes, which depend on the group, have their labels swapped in two pairs."""
     if examples.targets.dtype.kind == "f":
         raise TopomixError("swap needs class labels, not regression targets")
@@ -27,3 +27,6 @@ def mislabelled(examples: Examples, group: int, classes: int) -> Examples:
     pairs, relabel = order[: min(_SWAPPED_CLASSES, classes // 2 * 2)].reshape(-1, 2), np.arange(classes)
     relabel[pairs] = pairs[:, ::-1]
     return replace(examples, targets=relabel[examples.targets])
+
+
+SHIFTS = {"rotate": rotated, "swap": mislabelled}

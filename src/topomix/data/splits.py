@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pandas as pd
 from topomix.arrays import Indices
 from topomix.checks import choose, whole_number
 from topomix.data.examples import Examples, as_labels
-from topomix.data.shifts import mislabelled, rotated
+from topomix.data.shifts import SHIFTS
 from topomix.errors import TopomixError
 
 
@@ -24,7 +23,7 @@ def split(examples: Examples, nodes: int, scheme: str, *, seed: int = 0, size: i
             of nodes, or swap some of their labels. "column" gives each example to its owner, whatever `nodes` is.
     """
     name, _, argument = scheme.partition(":")
-    deal = choose("split", name, {**_SCHEMES, **dict.fromkeys(("rotate", "swap", "column"), _iid)})
+    deal = choose("split", name, {**_SCHEMES, **dict.fromkeys((*SHIFTS, "column"), _iid)})
     nodes = whole_number("nodes", nodes, 1)
     size = len(examples) if size is None else whole_number("train size", size, 1)
     if size > len(examples):
@@ -37,22 +36,21 @@ def split(examples: Examples, nodes: int, scheme: str, *, seed: int = 0, size: i
         return _by_owner(examples.take(np.sort(chosen)))
     parts = deal(as_labels(examples.targets[chosen]), nodes, argument if name in _SCHEMES else "", rng)
     dealt = [examples.take(chosen[part]) for part in parts]
-    if name == "rotate":
-        return [rotated(node, index % _groups(scheme), _groups(scheme)) for index, node in enumerate(dealt)]
-    if name == "swap":
-        classes = int(examples.targets.max()) + 1
-        return [mislabelled(node, index % _groups(scheme), classes) for index, node in enumerate(dealt)]
-    return dealt
+    if name not in SHIFTS:
+        return dealt
+    groups, classes = _groups(scheme), int(examples.targets.max()) + 1
+    return [SHIFTS[name](node, index % groups, groups, classes) for index, node in enumerate(dealt)]
 
 
-def matching_test_set(scheme: str, test: Examples) -> Examples:
-    """Under "rotate:G" the test images are turned as the groups' are, in equal shares. Labels stay true."""
-    if scheme.partition(":")[0] != "rotate":
+def matching_test_set(scheme: str, test: Examples, classes: int | None) -> Examples:
+    """Under "rotate:G" and "swap:G" the test examples are changed as the groups' are, in equal shares."""
+    if (shift := SHIFTS.get(scheme.partition(":")[0])) is None:
         return test
-    groups, inputs = _groups(scheme), test.inputs.copy()
+    groups, mixture = _groups(scheme), test.take(np.arange(len(test)))
     for group in range(groups):
-        inputs[group::groups] = rotated(test.take(np.arange(group, len(test), groups)), group, groups).inputs
-    return replace(test, inputs=inputs)
+        part = shift(test.take(np.arange(group, len(test), groups)), group, groups, classes or 0)
+        mixture.inputs[group::groups], mixture.targets[group::groups] = part.inputs, part.targets
+    return mixture
 
 
 def _groups(scheme: str) -> int:

@@ -80,11 +80,8 @@ def set_up(settings: Settings, data: LabelledData, seed: int) -> Setup:
     names = [node.owners[0] for node in nodes if node.owners is not None] or None
     rng, size = np.random.default_rng(seed), settings.test_size and whole_number("test size", settings.test_size, 1)
     if choose("score-on", settings.score_on, {"common": True, "own": False}):
-        tests: dict[str, Any] = {
-            "test": matching_test_set(
-                settings.split, data.test.take(rng.permutation(len(data.test))[:size]) if size else data.test
-            )
-        }
+        test = data.test.take(rng.permutation(len(data.test))[:size]) if size else data.test
+        tests: dict[str, Any] = {"test": matching_test_set(settings.split, test, data.classes)}
     else:
         parts = [np.split(rng.permutation(len(node)), [int(TEST_SHARE * len(node))]) for node in nodes]
         tests = {"node_tests": [node.take(held_out) for node, (held_out, _) in zip(nodes, parts, strict=True)]}

@@ -18,8 +18,8 @@ def decoded(content: bytes) -> str:
     best = charset_normalizer.from_bytes(
         content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0, preemptive_behaviour=False
     ).best()
-    if best is None:
-        raise TopomixError("not a text file; save the table as CSV")
+    if best is None or "\0" in str(best):
+        raise TopomixError("not a text file, or one that is damaged; save the table as CSV")
     return str(best)
 
 

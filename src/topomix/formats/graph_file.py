@@ -80,9 +80,8 @@ def _text(topology: Topology) -> Iterator[str]:
 def _topology(document: Any) -> Topology:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise TopomixError(f'not a graph file: it lacks "format": "{FORMAT}"')
-    version = _field(document, "version", int)
-    if version != VERSION:
-        raise TopomixError(f"this topomix reads format version {VERSION}, not {version}; upgrade topomix")
+    if (version := document.get("version")) != VERSION:
+        raise TopomixError(f"this topomix reads format version {VERSION}, not {version!r:.40}; upgrade topomix")
     names, steps = _field(document, "nodes", list), _field(document, "steps", list)
     if not names or not steps:
         raise TopomixError('"nodes" and "steps" must not be empty')

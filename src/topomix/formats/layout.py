@@ -87,11 +87,14 @@ def _node_position(table: pd.DataFrame, node_column: str | None) -> int | None:
 
 def _wide(body: pd.DataFrame, names: "pd.Series[Any] | None", decimal: str | None) -> CountTable:
     nodes = None if names is None else _texts(names)
-    classes = [str(title) for title in body.columns]
     if names is not None:
         _check_distinct(names)
-    counts = _counts(body, nodes, decimal)
     notes = ["nodes numbered from 0" if names is None else _source_of(names)]
+    remarks = np.array([_is_remark(body.iloc[:, column]) for column in range(body.shape[1])])
+    if remarks.any() and remarks.sum() < len(remarks) - 1:
+        notes.append(f"text column {some_of(body.columns[remarks])} left out")
+        body = body.iloc[:, ~remarks]
+    classes, counts = [str(title) for title in body.columns], _counts(body, nodes, decimal)
     column = _total(counts.T, classes)
     if column is not None:
         notes.append(f"total column {classes.pop(column)!r} left out")
@@ -180,6 +183,14 @@ def is_text(column: "pd.Series[Any]") -> bool:
         return False
     cells = [cell for cell in column.head(100) if cell != ""]
     return 2 * sum(map(is_number, cells)) < len(cells)
+
+
+def _is_remark(column: "pd.Series[Any]") -> bool:
+    """Words, and not one number."""
+    if column.dtype.kind in "biuf" or is_number(column.iloc[0]):
+        return False
+    cells = {str(cell) for cell in column.dropna()} - {"", "NaN", "nan", "NA"}
+    return bool(cells) and not any(map(is_number, cells)) and any(cell[0].isalpha() for cell in cells)
 
 
 def _repeats_often(names: "pd.Series[Any]") -> bool:

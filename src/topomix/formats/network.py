@@ -1,5 +1,6 @@
 """Tables that describe the network: which pairs can talk and at what cost, and each node's budget."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -10,12 +11,14 @@ from numpy.typing import NDArray
 
 from topomix.arrays import Floats
 from topomix.checks import distinct_names, whole_number
-from topomix.errors import TopomixError, located
+from topomix.errors import TopomixError, located, some_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 LinkSource: TypeAlias = Union["Links", "pd.DataFrame", str, PathLike[str], Iterable[Sequence[Any]]]
+
+_AMOUNT_TITLE = re.compile("cost|latency|weight|distance|delay|budget|degree", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,10 @@ def read_links(source: LinkSource, nodes: Sequence[str] = ()) -> Links:
     if isinstance(source, str | PathLike):
         with located(source):
             return _links(*_file_rows(source, set(nodes), name_columns=2))
-    rows = source.astype(object).to_numpy() if hasattr(source, "columns") else np.array(list(source), dtype=object)  # type: ignore[union-attr]
+    if hasattr(source, "columns"):
+        rows = _arranged(source.astype(object).to_numpy(), list(source.columns), set(nodes), 2)  # type: ignore[union-attr]
+    else:
+        rows = np.array(list(source), dtype=object)
     return _links(rows, [f"row {row}" for row in range(len(rows))], ".")
 
 
@@ -66,12 +72,39 @@ def _file_rows(
 
     cells = read_raw(path)
     if cells.index.name != "line":
-        return cells.astype(object).to_numpy(), [f"row {row}" for row in range(len(cells))], "."
+        return (
+            _arranged(cells.astype(object).to_numpy(), list(cells.columns), nodes, name_columns),
+            [f"row {row}" for row in range(len(cells))],
+            ".",
+        )
     cells = whole_rows(cells)
     first = cells.iloc[0].tolist()
-    if nodes.isdisjoint(first[:name_columns]) or not all(map(is_number, first[name_columns:])):
+    has_header = nodes.isdisjoint(first[:name_columns]) or not all(map(is_number, first[name_columns:]))
+    if has_header and not nodes.issuperset(first[:name_columns]):
         cells = cells.iloc[1:]
-    return cells.to_numpy(), [f"line {line}" for line in cells.index], likely_decimal(cells)
+        rows = _arranged(cells.to_numpy(), first, nodes, name_columns)
+    else:
+        rows = cells.to_numpy()
+    return rows, [f"line {line}" for line in cells.index], likely_decimal(cells)
+
+
+def _arranged(rows: NDArray[Any], titles: list[Any], nodes: set[str], name_columns: int) -> NDArray[Any]:
+    """The columns of node names, then the one of amounts if there is one, wherever a table with a header has them."""
+    from topomix.formats.numbers import is_number
+
+    if len(rows) == 0 or rows.shape[1] <= name_columns:
+        return rows
+    sample = [[str(cell) for cell in column] for column in rows[:100].T]
+    titled = [column for column, title in enumerate(titles) if _AMOUNT_TITLE.search(str(title))]
+    # A saved index has no title, and with numbered nodes would pass for names.
+    free = [column for column in range(len(titles)) if column not in titled and titles[column] != ""] or range(
+        len(titles)
+    )
+    ends = sorted(sorted(free, key=lambda column: -sum(cell in nodes for cell in sample[column]))[:name_columns])
+    amounts = titled or [column for column in free if column not in ends and any(map(is_number, sample[column]))]
+    if len(amounts) > 1:
+        raise TopomixError(f"several columns hold numbers, {some_of(titles[k] for k in amounts)}; keep one")
+    return rows[:, ends + amounts]
 
 
 def _links(rows: NDArray[Any], places: list[str], decimal: str | None) -> Links:

@@ -1,47 +1,53 @@
-"""One step's matrix for offsets that were measured: the greedy rule of a schedule, fast enough for every step."""
+"""One step's matrix for offsets that were measured: a schedule's greedy rule, fast enough for every step."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from topomix.arrays import Floats, Indices, Matrix
 from topomix.learning.assignment import EXACT_NODES, Cost, assign, assign_within, block_size, solve_dense
-from topomix.learning.problem import edge_weight
-
-_KEEP = 0.85
 
 
 def cancelling_senders(rows: Floats, degree: int, links: Matrix | None, rng: np.random.Generator) -> Indices:
-    """(degree, n) permutations, each the cheapest among unused edges for what the earlier ones leave of `rows`."""
+    """(degree, n) permutations, each the cheapest among unused edges for what the earlier ones leave of `rows`.
+
+    The first, which was chosen blind, is then chosen again, favouring the nodes that are left worst off.
+    """
     n, offsets = len(rows), rows - rows.mean(axis=0)
-    weight, nodes = edge_weight(degree, _KEEP), np.arange(n)
+    offsets /= np.abs(offsets).max() or 1
+    nodes, lengths = np.arange(n), np.einsum("ij,ij->i", offsets, offsets)
     senders = np.tile(nodes.astype(np.int32), (degree, 1))
-    # More than any choice of edges can gain, so that an edge is used twice only for want of another.
-    penalty = 4 * np.einsum("ij,ij->i", offsets, offsets).max() or 1.0
-    if links is None and n <= EXACT_NODES:
-        order = rng.permutation(n)
-        gram = offsets @ offsets[order].T
-        cost = (1 - degree * weight) * gram
-        cost[order, nodes] += penalty
-        for layer in senders:
-            chosen = solve_dense(cost.copy())
-            layer[:] = order[chosen]
-            cost += weight * gram[layer]
-            cost[nodes, chosen] += penalty
-        return senders
-    mixed = (1 - degree * weight) * offsets
-    for done, layer in enumerate(senders):
-        used = Cost(mixed, offsets, penalty * (layered_matrix(senders[: max(done, 1)]) > 0))
-        layer[:] = assign(used, block_size(n, 1), rng) if links is None else assign_within(used, links)
-        mixed += weight * offsets[layer]
+    # Small graphs work from all inner products at once, in a shuffled order that breaks ties at random.
+    order = rng.permutation(n)
+    gram = offsets @ offsets[order].T if links is None and n <= EXACT_NODES else None
+
+    def choose(others: Indices, emphasis: Floats) -> Indices:
+        """Minimise Σ emphasis_i · ‖offset_i + those of its `others` + that of its new sender‖²."""
+        # More than any choice of edges can gain, so that an edge is used twice only for want of another.
+        penalty = 4 * (degree + 1) * emphasis.max() * (lengths.max() or 1)
+        if gram is not None:
+            dense = (gram + gram[others].sum(axis=0) + lengths[order] / 2) * emphasis[:, None]
+            dense[nodes, np.argsort(order)[np.vstack([nodes, others])]] += penalty
+            chosen: Indices = order[solve_dense(dense)]
+            return chosen
+        mixed = np.column_stack([offsets + sum(offsets[layer] for layer in others), np.ones(n)]) * emphasis[:, None]
+        cost = Cost(mixed, np.column_stack([offsets, lengths / 2]), penalty * (layered_matrix(others) > 0))
+        return assign(cost, block_size(n, 1), rng) if links is None else assign_within(cost, links)
+
+    for done in range(degree):
+        senders[done] = choose(senders[:done], np.ones(n))
+    if degree > 1:
+        senders[0] = choose(
+            senders[1:], np.linalg.norm(offsets + sum(offsets[layer] for layer in senders), axis=1) + 1e-6
+        )
     return senders
 
 
 def layered_matrix(senders: Indices) -> Matrix:
-    """The matrix in which node i receives from each of `senders[:, i]`."""
+    """The matrix in which node i averages itself and each of `senders[:, i]`."""
     degree, n = senders.shape
-    weight = edge_weight(degree, _KEEP)
-    weights = np.tile([1 - degree * weight, *[weight] * degree], n)
-    columns = np.column_stack([np.arange(n, dtype=np.int32), senders.T]).ravel()
-    matrix = csr_array((weights, columns, np.arange(n + 1, dtype=np.int32) * (degree + 1)), shape=(n, n))
+    columns = np.empty((n, degree + 1), np.int32)
+    columns[:, 0], columns[:, 1:] = np.arange(n), senders.T
+    starts = np.arange(n + 1, dtype=np.int32) * (degree + 1)
+    matrix = csr_array((np.full(columns.size, 1 / (degree + 1)), columns.ravel(), starts), shape=(n, n))
     matrix.sum_duplicates()
     return matrix

@@ -48,15 +48,9 @@ class Problem:
         return _NOISE_SHARE * self.lam + unseen if self.spread else 1.0
 
     def rewiring(self) -> Rewiring:
-        weight = edge_weight(self.degree, keep=1 - 0.22 * self.spread / (self.spread + self.noise_weight))
+        # Even weights are best against noise. Against drift a node should keep less of its own offset.
+        keep = 1 - 0.22 * self.spread / (self.spread + self.noise_weight)
+        weight = (1 - keep / (self.degree + 1)) / self.degree
         # On a graph without short cycles, this is how much a change at one node adds up to downstream.
         damping = 1 / max(self.degree * (self.degree - 1) * weight**2, 0.1)
         return Rewiring(self.constraints, weight, np.random.default_rng([self.seed, 1]), damping)
-
-
-def edge_weight(degree: int, keep: float) -> float:
-    """The weight of each edge when a node keeps `keep` times an even share for itself.
-
-    Even weights are best against noise. Against drift a node should keep less of its own offset.
-    """
-    return (1 - keep / (degree + 1)) / degree

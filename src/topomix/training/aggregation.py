@@ -58,7 +58,7 @@ def weighted_mean(inbox: Inbox) -> Tensor:
 @compiled(parallel=True)
 def _product_in_place(rows: Floats, senders: Indices, weights: Floats, starts: Indices) -> None:
     """A few columns at a time stay in the cache, so each value comes from memory once however many use it."""
-    nodes, width = len(starts) - 1, max(256, _VALUES_A_TILE // len(rows) // 64 * 64)
+    nodes, width = len(starts) - 1, min(max(256, _VALUES_A_TILE // len(rows) // 64 * 64), 4096)
     for tile in prange(-(-rows.shape[1] // width)):
         first = tile * width
         last = min(first + width, rows.shape[1])
@@ -69,7 +69,8 @@ def _product_in_place(rows: Floats, senders: Indices, weights: Floats, starts: I
                 received[row, column] = source[column]
         for node in range(nodes):
             mixed = rows[node, first:last]
-            mixed[:] = 0
+            for column in range(last - first):
+                mixed[column] = 0
             for edge in range(starts[node], starts[node + 1]):
                 weight, sender = weights[edge], senders[edge]
                 for column in range(last - first):

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from topomix.errors import TopomixError
+from topomix.training.allocator import keep_freed_memory
 from topomix.training.batches import Batches, node_keys
 from topomix.training.fit import try_out
 from topomix.training.flat import FlatModule, seeded
@@ -31,7 +32,7 @@ class Block:
     ) -> None:
         self.positions, self.names = positions, tuple(nodes[node] for node in positions)
         self.model = model = FlatModule(seeded(make_model, options.seed).to(options.torch_device()))
-        _keep_freed_memory()
+        keep_freed_memory()
         _check_memory(model, len(positions), options)
         self.data = node_data(datasets, [f"node {name!r}" for name in self.names], model.dtype, model.device)
         self.losses = one_a_node("loss", options.loss, len(nodes), positions)
@@ -46,11 +47,6 @@ class Block:
         sample, self.classes = try_out(model, self.data, self.losses)
         self.backend = choose_backend(Task(model, self.data, self.losses, keys, sample, PRECISIONS[options.precision]))
         self.batches = Batches(self.data.sizes, positions, options.batch_size, options.seed)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, at a page fault each 4 kB, until it has seen one freed."""
-    torch.empty(30_000_000, dtype=torch.uint8)
 
 
 def _check_memory(model: FlatModule, nodes: int, options: Options) -> None:

@@ -9,11 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from scipy.sparse import csr_array
 
-from topomix.analysis.structure import union
 from topomix.errors import TopomixError
 from topomix.formats.atomic import remove_leftovers
 from topomix.training import tensor_file
@@ -58,9 +55,7 @@ class Checkpoints:
             return []
         tensors, record = load_state(self._path(transport.rank, common), state)
         mixer.traffic.bytes_sent, mixer.traffic.degree = record["bytes_sent"], record["degree"]
-        if "links" in tensors:
-            ends, n = tensors["links"].numpy(), len(mixer.planner.nodes)
-            mixer.traffic.used = [csr_array((np.ones(ends.shape[1]), ends), (n, n))]
+        mixer.traffic.add_links(*tensors["links"].numpy())
         for part, memory in mixer.memories().items():
             memory |= {name: tensors[f"{part}.{name}"] for name in memory}
         history: list[dict[str, float]] = record["history"]
@@ -74,7 +69,7 @@ class Checkpoints:
         kept = {
             f"{part}.{name}": values for part, memory in mixer.memories().items() for name, values in memory.items()
         }
-        kept |= {"links": torch.as_tensor(np.stack(union(traffic.used).nonzero()))} if traffic.used else {}
+        kept["links"] = torch.as_tensor(traffic.links())
         record = {
             "fingerprint": self._fingerprint,
             "history": history,

@@ -126,7 +126,7 @@ def gradient_profile(
     sums = sketch(
         _gradient_sums(job, [np.arange(count) for count in sizes]), job.options.seed, whole_number("size", size, 1)
     )
-    return Profile.from_vectors(sums.cpu().numpy() / np.maximum(sizes, 1)[:, None], job.block.names, sizes=sizes)
+    return Profile.from_vectors(sums / np.maximum(sizes, 1)[:, None], job.block.names, sizes=sizes)
 
 
 def _at_one_model(

@@ -11,6 +11,7 @@ from topomix.checks import whole_number
 from topomix.formats.network import LinkSource, read_links
 from topomix.learning.constraints import Constraints
 from topomix.learning.one_step import cancelling_senders, layered_matrix
+from topomix.parallel import serial_blas
 from topomix.topology import node_names
 from topomix.training.sketch import SKETCH_SIZE, sketch
 from topomix.training.transport import Transport
@@ -19,7 +20,7 @@ from topomix.training.transport import Transport
 class Online:
     """A planner for `simulate` that needs no labels. It pairs nodes whose offsets from the mean cancel.
 
-    Each plan is made by a coordinator, the lowest rank, which sees a 64-number sketch of every node's model.
+    Each plan is made by a coordinator, the lowest rank, which sees a 256-number sketch of every node's model.
     Every matrix is doubly stochastic and within the degree. It depends on the batch that it mixes, so the
     paper's theorem does not cover it.
 
@@ -59,10 +60,14 @@ class Online:
         if step % self._every and self.memory["planned"]:
             return 0
         n, senders = len(self.nodes), torch.empty_like(self.memory["senders"])
-        sketches = transport.collect(sketch(rows, self._seed).float().cpu(), n)
+        sketches = transport.collect(torch.from_numpy(sketch(rows, self._seed)).float(), n)
         if sketches is not None:
-            offsets, rng = sketches.nan_to_num(0, 0, 0).double().numpy(), np.random.default_rng([self._seed, step])
-            senders = torch.from_numpy(cancelling_senders(offsets, len(senders), self._links, rng))
+            offsets, rng = (
+                sketches.nan_to_num(0, 0, 0).numpy(),
+                np.random.default_rng([self._seed, step]),
+            )
+            with serial_blas():
+                senders = torch.from_numpy(cancelling_senders(offsets, len(senders), self._links, rng))
         self.memory = {"senders": transport.announce(senders), "planned": torch.tensor(True)}
         # Each node but the coordinator sends its sketch, and is told its senders and its receivers.
         return (n - 1) * 4 * (SKETCH_SIZE + 2 * len(senders))

@@ -4,30 +4,38 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+from numba import prange
 from torch import Tensor
 
-SKETCH_SIZE = 64
-_VALUES_A_PASS = 1_000_000
+from topomix.arrays import Floats
+from topomix.training.compiled import compiled, use_torch_threads
+
+SKETCH_SIZE = 256
 
 
-def sketch(rows: Tensor, seed: int, size: int = SKETCH_SIZE) -> Tensor:
+def sketch(rows: Tensor, seed: int, size: int = SKETCH_SIZE) -> Floats:
     """(n, size) sums of every `size`-th value, under random signs that the seed fixes.
 
     This count sketch takes one pass over the rows, where a dense projection would take `size` of them.
     """
-    n, length = rows.shape
-    signs, whole = _signs(length, seed, rows.dtype, rows.device), length // size * size
-    result = rows.new_zeros(n, size)
-    result[:, : length - whole] = rows[:, whole:] * signs[whole:]
-    width = size * max(1, _VALUES_A_PASS // (n * size))
-    for start in range(0, whole, width):
-        part = slice(start, min(start + width, whole))
-        result += (rows[:, part] * signs[part]).view(n, -1, size).sum(dim=1)
-    return result
+    values = rows.to("cpu", torch.promote_types(rows.dtype, torch.float32)).contiguous().numpy()
+    use_torch_threads()
+    return _signed_sums(values, _signs(values.shape[1], seed), size)
 
 
 @lru_cache(maxsize=4)
-def _signs(length: int, seed: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    return torch.as_tensor(
-        np.random.default_rng([seed, length]).choice([-1.0, 1.0], length), dtype=dtype, device=device
-    )
+def _signs(length: int, seed: int) -> Floats:
+    return np.random.default_rng([seed, length]).choice(np.array([-1, 1], np.float32), length)
+
+
+@compiled(parallel=True)
+def _signed_sums(rows: Floats, signs: Floats, size: int) -> Floats:
+    sums = np.empty((len(rows), size), rows.dtype)
+    for node in prange(len(rows)):
+        own = np.zeros(size, rows.dtype)
+        for start in range(0, rows.shape[1], size):
+            values, flips = rows[node, start : start + size], signs[start : start + size]
+            for slot in range(len(values)):
+                own[slot] += values[slot] * flips[slot]
+        sums[node] = own
+    return sums

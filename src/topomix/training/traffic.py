@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from topomix.analysis.structure import degrees, peers, union
-from topomix.arrays import Matrix
+from topomix.arrays import Indices, Matrix
 
-_MATRICES_A_MERGE = 32
+_SHIFT = 32
+_KEYS_A_MERGE = 1_000_000
 
 
 @dataclass
@@ -16,20 +16,34 @@ class Traffic:
 
     bytes_sent: int = 0
     degree: int = 0
-    used: list[Matrix] = field(default_factory=list)
+    _keys: list[Indices] = field(default_factory=lambda: [np.empty(0, np.int64)])
+    _unmerged: int = 0
 
     @property
     def peers(self) -> int:
         """The most distinct nodes that any node has exchanged messages with."""
-        return max(self.degree, int(peers(self.used).max()) if self.used else 0)
+        pairs = np.unique(np.sort(self.links(), axis=0), axis=1)
+        return max(self.degree, int(np.bincount(pairs.ravel()).max(initial=0)))
+
+    def links(self) -> Indices:
+        """(2, m) the receiver and the sender of every edge that has been used."""
+        self._keys, self._unmerged = [np.unique(np.concatenate(self._keys))], 0
+        return np.stack(np.divmod(self._keys[0], 1 << _SHIFT))
+
+    def add_links(self, receivers: Indices, senders: Indices) -> None:
+        self._keys.append(receivers << _SHIFT | senders)
+        self._unmerged += len(senders)
+        if self._unmerged > max(_KEYS_A_MERGE, len(self._keys[0])):
+            self.links()
 
     def note(self, matrix: Matrix) -> int:
         """Record a matrix's links, and return the number of messages that it takes."""
-        self.degree = max(self.degree, int(degrees(matrix).max()))
-        self.used.append(matrix)
-        if len(self.used) > _MATRICES_A_MERGE:
-            self.used = [union(self.used)]
-        return int(matrix.nnz - np.count_nonzero(matrix.diagonal()))
+        receivers = np.arange(matrix.shape[0]).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
+        apart = receivers != matrix.indices
+        ends = receivers[apart], matrix.indices[apart]
+        self.degree = max(self.degree, *(int(np.bincount(end).max(initial=0)) for end in ends))
+        self.add_links(*ends)
+        return len(ends[0])
 
     def note_complete(self, nodes: int) -> int:
         self.degree = nodes - 1

@@ -125,7 +125,7 @@ def _mimic(scene: _Scene) -> Tensor:
     rows, honest, attack = scene.inbox.rows, scene.honest.numpy(), scene.attack
     assert attack.profile is not None
     ledger = Ledger(attack.profile.rows, attack.memory["averages"].numpy())
-    ledger.note(sketch(rows, seed=1).numpy(), honest)
+    ledger.note(sketch(rows, seed=1), honest)
     push = _MIMIC_PUSH * float(np.median(ledger.residuals(honest)[honest]))
     return scene.toward_wrong_model(rows[scene.inbox.senders[scene.forged]], push)
 

@@ -91,7 +91,7 @@ class Audit:
 
     def _reported(self, inbox: Inbox) -> np.ndarray:
         """(n, sketch) the mean of what each node's receivers got from it; its own row if it sent nothing."""
-        n, sketches = len(self.nodes), sketch(inbox.rows, self._seed).double().numpy()
+        n, sketches = len(self.nodes), sketch(inbox.rows, self._seed).astype(np.float64)
         rows = inbox.senders[inbox.senders != inbox.receivers()].numpy()
         authors = rows if inbox.authors is None else inbox.authors.numpy()[rows]
         sent = np.bincount(authors, minlength=n)

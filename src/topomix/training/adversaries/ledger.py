@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from topomix.arrays import Floats, Mask
+from topomix.parallel import serial_blas
 
 THRESHOLD = 4.0
 """The residual, in medians, past which a node is distrusted."""
@@ -34,6 +35,7 @@ class Ledger:
         residuals: Floats = np.linalg.norm(self.averages, axis=1)
         for _ in range(_REFITS):
             fitted = trusted & (residuals <= np.quantile(residuals[trusted], 1 - _LEFT_OUT))
-            by_class = np.linalg.lstsq(self.labels[fitted], self.averages[fitted])[0]
-            residuals = np.linalg.norm(self.averages - self.labels @ by_class, axis=1)
+            with serial_blas():
+                by_class = np.linalg.lstsq(self.labels[fitted], self.averages[fitted])[0]
+                residuals = np.linalg.norm(self.averages - self.labels @ by_class, axis=1)
         return residuals

@@ -1,6 +1,8 @@
 """Gossip in a user's own training loop."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import torch
@@ -10,6 +12,7 @@ from torch import nn
 from topomix.errors import TopomixError
 from topomix.graphs import as_topology
 from topomix.training.agreement import check_agreement
+from topomix.training.allocator import keep_freed_memory
 from topomix.training.distributed.screening import Screened
 from topomix.training.fingerprint import describe_graph, digest
 from topomix.training.mixing import Mixer
@@ -43,19 +46,22 @@ def gossip(optimizer: Optimizer, graph: Any, model: nn.Module | None = None, gro
     )
     mixer = Mixer(topology, transport, by_mean=False)
 
-    def flat() -> torch.Tensor:
-        return torch.cat([tensor.detach().reshape(1, -1) for tensor in tensors], dim=1)
+    common = reduce(torch.promote_types, (tensor.dtype for tensor in tensors))
+    row = torch.empty(1, sum(tensor.numel() for tensor in tensors), dtype=common, device=tensors[0].device)
+    parts = [part.view(t.shape) for part, t in zip(row[0].split([t.numel() for t in tensors]), tensors, strict=True)]
 
     @torch.no_grad()
-    def write_back(row: torch.Tensor) -> None:
-        for tensor, values in zip(tensors, row[0].split([tensor.numel() for tensor in tensors]), strict=True):
-            tensor.copy_(values.view(tensor.shape))
+    def transform(change: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        torch._foreach_copy_(parts, tensors)
+        row.copy_(change(row))
+        torch._foreach_copy_(tensors, parts)
 
     def mix(*_: object) -> None:
         step = optimizer.param_groups[0].get("gossip_step", 0)
-        write_back(mixer.mix(flat(), step))
+        transform(partial(mixer.mix, step=step))
         optimizer.param_groups[0]["gossip_step"] = step + 1
 
-    write_back(transport.announce(flat()))
+    keep_freed_memory()
+    transform(transport.announce)
     optimizer.register_step_post_hook(mix)
     return optimizer

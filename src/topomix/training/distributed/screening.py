@@ -1,5 +1,6 @@
 """Keeping NaN and infinity out of healthy models."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -17,23 +18,23 @@ _BLOWN_UP = 1e4
 class Screened(Distributed):
     """The transport of a process with one node. It sends no spoilt row, and takes its own for any that arrives."""
 
-    on_spoilt: Callable[[int], None] | None = None
+    on_spoilt: Callable[[int], None] = staticmethod(lambda rank: None)
 
     def route(self, matrix: Matrix) -> tuple[Fetch, Matrix]:
         fetch, weights = super().route(matrix)
         senders = [self.rank, *sorted(set(matrix[[self.rank]].indices.tolist()) - {self.rank})]
 
         def screened(rows: Tensor) -> Callable[[], Tensor]:
-            own_length = lengths(rows)
-            if not own_length.isfinite().all():
+            own_length = lengths(rows).item()
+            if not math.isfinite(own_length):
                 raise DivergedError("this site's model holds NaN or infinity; check its data, or lower the step size")
             receive = fetch(rows)
 
             def received() -> Tensor:
                 inbox = receive()
-                for row in torch.nonzero(~(lengths(inbox) <= _BLOWN_UP * (1 + own_length))).ravel().tolist():
-                    inbox[row] = inbox[0]
-                    if self.on_spoilt is not None:
+                for row, length in enumerate(lengths(inbox[1:]).tolist(), start=1):
+                    if not length <= _BLOWN_UP * (1 + own_length):
+                        inbox[row] = inbox[0]
                         self.on_spoilt(senders[row])
                 return inbox
 

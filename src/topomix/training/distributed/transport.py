@@ -50,10 +50,8 @@ class Distributed:
 
         def fetch(rows: Tensor) -> Callable[[], Tensor]:
             inbox = rows.new_empty(len(own) + len(remote), rows.shape[1])
-            inbox[: len(own)] = rows
-            sends = {
-                peer: inbox[: len(own)] if len(index) == len(own) else rows[index] for peer, index in outgoing.items()
-            }
+            whole = inbox[: len(own)].copy_(rows)
+            sends = {peer: whole if len(index) == len(own) else rows[index] for peer, index in outgoing.items()}
             wait = self.exchange(sends, {peer: inbox[span] for peer, span in incoming.items()})
 
             def received() -> Tensor:

@@ -1,0 +1,30 @@
+import pytest
+
+from topomix import TopomixError
+from topomix.formats.network import read_budgets, read_links
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1,2\n1,2,0.5\n",
+        "from,to,ms\n0,1,2\n1,2,0.5\n",
+        "Latency;Site A;Site B\n2;0;1\n0,5;1;2\n",
+        ",source,target,note,cost\n0,0,1,fibre,2\n1,1,2,,0.5\n",
+    ],
+)
+def test_links_in_any_arrangement(tmp_path, text):
+    (tmp_path / "links.csv").write_text(text)
+    links = read_links(tmp_path / "links.csv", "012")
+    assert (links.pairs.tolist(), links.costs.tolist()) == ([["0", "1"], ["1", "2"]], [2, 0.5])
+
+
+def test_a_bad_first_row_is_not_taken_for_a_header(tmp_path):
+    (tmp_path / "links.csv").write_text("a,b,slow\nb,c,1\n")
+    with pytest.raises(TopomixError, match="line 1: the cost 'slow'"):
+        read_links(tmp_path / "links.csv", "abc")
+
+
+def test_budgets_with_their_columns_either_way_round(tmp_path):
+    (tmp_path / "budgets.csv").write_text("degree,site\n3,007\n")
+    assert read_budgets(tmp_path / "budgets.csv", ["007"]) == {"007": 3}
