@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint
 
 demo: $(READY)
 	$(BIN)/topomix demo

@@ -1,7 +1,7 @@
 """Online topologies and defences on MNIST: python -m benchmarks.beyond_labels MNIST_FOLDER PART [MODEL] [SEEDS]
 
-The parts are online, shifts, attacks, defenses, no-attack and cost. Each prints the mean and the worst honest node's
-accuracy at epoch 100, with the paper's settings.
+The parts are online, rotate, swap, attacks, defenses, no-attack and cost. Each prints the mean and the worst
+honest node's accuracy at epoch 100, with the paper's settings.
 """
 
 import sys
@@ -22,9 +22,9 @@ AUDITED = ("stl-fw:10", "stl-fw:10+defense:audit")
 OTHER_DEFENSES = ("stl-fw:10+defense:clipping", "stl-fw:10+defense:trimmed-mean", "epidemic:10", "complete")
 PARTS = {
     "online": {"shards:2": {"topologies": (*RIVALS, "online:2+every:10", "stl-fw:2+profile:gradients")}},
-    "shifts": {
-        scheme: {"split": scheme, "topologies": (*RIVALS, "drift:2+profile:features")}
-        for scheme in ("rotate:4", "swap:4")
+    **{
+        name: {f"{name}:4": {"split": f"{name}:4", "topologies": (*RIVALS, "drift:2+profile:features")}}
+        for name in ("rotate", "swap")
     },
     "attacks": {attack: {"attack": attack, "topologies": AUDITED} for attack in ATTACKS},
     "defenses": {attack: {"attack": attack, "topologies": OTHER_DEFENSES} for attack in ATTACKS},

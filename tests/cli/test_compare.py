@@ -38,6 +38,7 @@ def test_results_are_replaced_only_when_asked(command):
     assert "--overwrite" in refused.err
     command(f"{SMALL} --topologies complete --overwrite")
     assert set(pd.read_csv("out/results.csv").topology) == {"complete"}
+    assert [path.name for path in Path("out/models").iterdir()] == ["complete-seed0.safetensors"]
 
 
 def test_divergence_shows_in_the_table_and_the_results(command):
@@ -51,6 +52,8 @@ def test_divergence_shows_in_the_table_and_the_results(command):
         ("--topologies ring,star", "'star'"),
         ("--topologies ring,ring", "once"),
         ("--topologies ring,random --degree 1", "degree 1"),
+        ("--topologies stl-fw+undirected", "applies only to drift, schedule"),
+        ("--loss accuracy", "no gradient"),
         ("--lr -1", "lr"),
         ("--epochs 0", "epochs"),
         ("--seeds 0", "seeds"),
@@ -92,7 +95,10 @@ def test_a_users_model_on_a_users_table(command, monkeypatch):
     assert "mean loss" in command(f"compare --data data.csv {options} --topologies drift:1 -o out").out
     assert pd.read_csv("out/results.csv").mae_max.iloc[-1] < 1e-3
     model = topomix.load_model("out/models/drift_1-seed0.safetensors", torch.nn.Linear(1, 1), node="b")
-    assert model.weight.item() == pytest.approx(3 * x.std(), rel=0.1)
+    encoding = json.loads(Path("out/settings.json").read_text())["encoding"]
+    assert model((torch.tensor([0.5]) - encoding["subtract"][0]) / encoding["divide_by"][0]).item() == pytest.approx(
+        2.5, abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])

@@ -7,6 +7,7 @@ import pytest
 
 from topomix import TopomixError
 from topomix.data import Examples, label_counts, load_dataset, matching_test_set, split
+from topomix.data.files import load_site_file
 
 TABLE = pd.DataFrame(
     {
@@ -82,10 +83,22 @@ def test_cifar10_in_each_form(tmp_path, form):
 def test_groups_turn_images_or_swap_labels():
     image = np.arange(9, dtype=np.uint8).reshape(1, 3, 3)
     examples = Examples(np.tile(image, (400, 1, 1, 1)), np.arange(400) % 10)
-    turned, test = split(examples, 8, "rotate:4"), matching_test_set("rotate:4", examples, 10)
+    turned, test = split(examples, 8, "rotate:4"), matching_test_set("rotate:4", examples)
     for node in range(8):
         np.testing.assert_array_equal([turned[node].inputs[0], test.inputs[node]], [np.rot90(image, node, (1, 2))] * 2)
     true, swapped = split(examples, 4, "iid"), split(examples, 4, "swap:2")
     wrong = [set(a.targets[a.targets != b.targets]) for a, b in zip(true, swapped, strict=True)]
     assert wrong[0] == wrong[2] != wrong[1]
     assert len(wrong[0]) == 4
+    given = np.concatenate([node.targets for node in split(examples, 4, "swap:4")])
+    assert (pd.crosstab(np.concatenate([node.targets for node in true]), given).idxmax(axis=1) == np.arange(10)).all()
+
+
+def test_no_site_loses_all_its_examples_to_the_test_set(tmp_path):
+    TABLE.assign(site=[*range(15), *[99] * 15]).to_csv(tmp_path / "t.csv")
+    assert len(set(load_dataset(tmp_path / "t.csv", node_column="site").train.owners)) == 16
+
+
+def test_a_sites_test_file_gives_its_test_arrays(tmp_path):
+    np.savez(tmp_path / "a.npz", x_train=np.ones((4, 2)), y_train=[[0]] * 4, x_test=np.ones((1, 2)), y_test=[[1]])
+    assert load_site_file(tmp_path / "a.npz", None, ["0", "1"], test=True)[0].targets.tolist() == [1]

@@ -159,3 +159,29 @@ def test_tables_past_the_limits_are_refused_without_being_held(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 150e6
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",client,label\n0,7,a\n1,7,a\n2,7,b\n3,9,b\n",
+        "image_id,client,label\n10,7,a\n11,7,a\n12,7,b\n13,9,b\n",
+        "label,client,count\na,7,2\nb,7,1\nb,9,1\n",
+        "client,label,n_samples,share\n7,a,2,0.67\n7,b,1,0.33\n9,b,1,1\n",
+        "client,label,count\n7,a,2\n7,b,1\n9,b,1\nTotal,a,2\nTotal,b,2\n",
+        ",site,a,b\n0,7,2,1\n1,9,0,1\n",
+        "node,a,b,num_samples\n7,2,1,3\n9,0,1,1\n",
+        "label,7,9\na,2,0\nb,1,1\n",
+    ],
+)
+def test_layouts_that_could_pass_for_others(read_text, text):
+    profile = read_text(text)
+    assert (profile.nodes, profile.columns) == (("7", "9"), ("a", "b"))
+    np.testing.assert_allclose(profile.rows * profile.sizes[:, None], [[2, 1], [0, 1]])
+
+
+def test_a_grouped_dataframe_and_a_column_that_may_be_a_feature(read_text):
+    samples = pd.DataFrame({"client": [7, 7, 7, 9], "label": [0, 0, 1, 1], "size": [5, 6, 7, 8]})
+    assert read_counts(samples.groupby(["client", "label"]).size().to_frame("count")).sizes.tolist() == [3, 1]
+    with pytest.raises(TopomixError, match="'size' may or may not hold counts"):
+        read_text(samples.to_csv(index=False))

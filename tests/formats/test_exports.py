@@ -76,3 +76,10 @@ def test_a_schedule_needs_a_step_where_a_format_holds_one_matrix(command):
     command("export graph.json --to matrix-market --step 1 -o w.mtx")
     np.testing.assert_array_equal(READERS["matrix-market"]("w.mtx"), W)
     assert "--overwrite" in command("export graph.json --to edges -o w.mtx").err
+
+
+def test_exporting_sites_again_leaves_no_stale_file(tmp_path):
+    (tmp_path / "1-notes.json").write_text("{}")
+    for graph in (GRAPH, ring(2)):
+        export(graph, "sites", tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0-0.json", "1-1.json", "1-notes.json"]

@@ -28,3 +28,11 @@ def test_a_bad_first_row_is_not_taken_for_a_header(tmp_path):
 def test_budgets_with_their_columns_either_way_round(tmp_path):
     (tmp_path / "budgets.csv").write_text("degree,site\n3,007\n")
     assert read_budgets(tmp_path / "budgets.csv", ["007"]) == {"007": 3}
+
+
+def test_a_mistyped_first_name_is_kept_and_a_gain_is_no_cost(tmp_path):
+    (tmp_path / "t.csv").write_text("zz,1\na,1\n")
+    assert read_budgets(tmp_path / "t.csv", "ab") == {"zz": 1, "a": 1}
+    (tmp_path / "t.csv").write_text("from,to,bandwidth\na,b,100\n")
+    with pytest.raises(TopomixError, match="give its inverse"):
+        read_links(tmp_path / "t.csv", "ab")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests import oracles
 from tests.guarantees import assert_guarantees, assert_same, count_tables, dense_cycle
 from tests.samples import dirichlet_counts, shard_counts
-from topomix import Profile, TopomixError, analyze, learn, update
+from topomix import Profile, TopomixError, analyze, learn, sweep, update
 from topomix.analysis.structure import named_edges
 from topomix.graphs import epidemic, random_directed, random_undirected, ring
 
@@ -168,3 +168,11 @@ def test_a_schedule_beats_fixed_and_fresh_random_graphs(n, degree):
     planned = oracles.drift(dense_cycle(learn(counts, degree, method="schedule", period=12)), c, laps=10)
     assert planned < 0.6 * oracles.drift(fresh, c, laps=10)
     assert planned < analyze(learn(counts, degree), counts).drift
+
+
+def test_one_name_to_remove_is_not_read_letter_by_letter():
+    assert set(ring(13).nodes) - set(update(ring(13), remove="12").nodes) == {"12"}
+
+
+def test_a_sweep_skips_degrees_that_the_links_rule_out():
+    assert sweep(np.eye(5), links=nx.star_graph(4)).table.index.tolist() == [4]

@@ -3,6 +3,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn.functional import l1_loss, mse_loss
+from torch.utils.data import ConcatDataset, TensorDataset
 
 from tests.samples import asymmetric_matrix
 from tests.training.plain import assert_models_match, labelled_nodes, plain_training
@@ -161,3 +162,41 @@ def test_a_gpu_gives_what_the_cpu_does(name):
     arguments = lambda: build().double(), labelled_nodes(SIZES, shape), W
     on_cpu, on_gpu = (simulate(*arguments, epochs=1, batch_size=4, device=d).parameters for d in ("cpu", "cuda"))
     torch.testing.assert_close(on_gpu.cpu(), on_cpu)
+
+
+def test_a_checkpoint_knows_its_lazy_data_and_its_loss(tmp_path):
+    def run(seed, smoothing):
+        nodes = [ConcatDataset([TensorDataset(*node)]) for node in labelled_nodes([4, 4], seed=seed)]
+        simulate(dropout, nodes, ring(2), loss=nn.CrossEntropyLoss(label_smoothing=smoothing), checkpoint=tmp_path)
+
+    for _ in range(2):
+        run(0, 0.1)
+    for other, difference in (((1, 0.1), "data"), ((0, 0.5), "what the model and the loss compute")):
+        with pytest.raises(TopomixError, match=f"differs in {difference};"):
+            run(*other)
+
+
+def test_batch_norm_skips_a_last_batch_of_one():
+    run = simulate(lambda: batch_norm().double(), labelled_nodes([9, 5]), ring(2), epochs=3, batch_size=4)
+    assert run.model()[1].num_batches_tracked == 6
+
+
+def test_no_accuracy_is_guessed_for_sequences():
+    nodes = [(torch.randn(4, 3, 5), torch.randint(3, (4, 3)))] * 2
+    loss = lambda outputs, targets: nn.functional.cross_entropy(outputs.flatten(0, 1), targets.ravel())  # noqa: E731
+    assert "accuracy_mean" not in simulate(lambda: nn.Linear(5, 3), nodes, ring(2), test=nodes[0], loss=loss).history
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rule": "adam"}, "rule must be an object"),
+        ({"metrics": [l1_loss]}, "dict"),
+        ({"metrics": {"mae": l1_loss}}, "mae must give one number"),
+        ({"loss": nn.CrossEntropyLoss(reduction="none")}, "loss must give one number"),
+    ],
+)
+def test_options_of_the_wrong_kind_are_named(options, message):
+    nodes, make_model = labelled_nodes([4, 4]), lambda: nn.Linear(5, 4).double()
+    with pytest.raises(TopomixError, match=message):
+        simulate(make_model, nodes, ring(2), test=nodes[0], **options)

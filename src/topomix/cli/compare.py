@@ -78,7 +78,7 @@ def save_comparison(
     from topomix.report.figures import save_figure
     from topomix.report.page import comparison_page, save_page
 
-    folder.save(outcome.settings, outcome.results)
+    folder.save(outcome.settings, outcome.results, outcome.encoding)
     if "demoted" in outcome.results:
         write_csv(outcome.demotions, folder.path / DEMOTIONS)
     save_figure(curves_figure(outcome.results), folder.figure)
@@ -92,6 +92,7 @@ def say_saved(folder: "Folder") -> None:
 
 
 def _show_summary(outcome: "Comparison") -> None:
+    from topomix.experiments.topologies import CONSTRAINED
     from topomix.report.tables import summary_table
 
     summary = outcome.summary()
@@ -100,5 +101,9 @@ def _show_summary(outcome: "Comparison") -> None:
         say(f"{label} uses degree {row.degree:.0f}, which is more than was asked for.")
     for label, row in summary.dropna(subset="demoted").iterrows() if "demoted" in summary else ():
         say(f"{label}: the audit demoted {row.demoted:.3g} nodes a run, {row.demoted_honest:.3g} of them honest.")
+    for option, able in CONSTRAINED.items():
+        others = [label for label in outcome.settings.topologies if not label.startswith(able)]
+        if getattr(outcome.settings, option) and others:
+            say(f"--{option} does not apply to {', '.join(others)}.")
     if summary["diverged"].any():
         say("A run diverged: try a smaller --lr.")

@@ -10,6 +10,7 @@ import topomix
 from topomix.cli import options as shared
 from topomix.cli.measures import measure, measures_table, show_measures
 from topomix.cli.terminal import progress_bar, say
+from topomix.errors import TopomixError
 
 
 def learn(
@@ -44,6 +45,8 @@ def learn(
         shared.check_graph_output(output, overwrite)
     if report is not None:
         shared.check_output(report, overwrite)
+        if output is not None and report.resolve() == output.resolve():
+            raise TopomixError(f"the graph and the report cannot both be {report}")
     reading = read(counts, node_column, decimal, relays, vectors)
     with progress_bar("Learning") as progress:
         graph = topomix.learn(

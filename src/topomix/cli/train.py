@@ -14,7 +14,19 @@ from topomix.errors import TopomixError
 from topomix.experiments.settings import Settings
 
 _SETTINGS = (
-    *("label_column", "model", "loss", "metrics", "degree", "links", "weighting", "replan_every", "rule", "momentum"),
+    *(
+        "label_column",
+        "model",
+        "loss",
+        "regression",
+        "metrics",
+        "degree",
+        "links",
+        "weighting",
+        "replan_every",
+        "rule",
+        "momentum",
+    ),
     *("weight_decay", "epochs", "lr", "lr_schedule", "batch_size", "init", "precision", "device", "eval_every"),
 )
 MODEL = "model.safetensors"
@@ -53,7 +65,7 @@ def train(
 
     settings, folder = Settings(**given(chosen)), Folder(output or Path(f"site-{quote(node, safe='')}"), overwrite)
     folder.check_free(MODEL)
-    if classes is None and is_regression(settings) is False:
+    if classes is None and not is_regression(settings):
         raise TopomixError("give --classes, since no one site need hold them all: a number, or names as in cat,dog,owl")
     names = (
         []
@@ -63,12 +75,12 @@ def train(
         else [name.strip() for name in classes.split(",")]
     )
     examples, features = load_site_file(data, settings.label_column, names)
-    held_out, test_features = (None, features) if test is None else load_site_file(test, settings.label_column, names)
+    held_out, test_features = (
+        (None, features) if test is None else load_site_file(test, settings.label_column, names, test=True)
+    )
     if test_features != features:
         raise TopomixError(f"{test} and {data} do not have the same features in the same order")
     options = training_options(settings, seed)
-    if graph is not None and settings.weighting == Settings.weighting:
-        del options["weighting"]
     with progress_bar("Training") as progress:
         run = topomix.train(
             model_factory(settings.model, examples.inputs.shape[1:], len(names) or examples.targets[0].size),

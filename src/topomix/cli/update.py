@@ -16,6 +16,7 @@ def update(
     output: Annotated[Path, Option("--output", "-o", help="Where to save the new graph.")],
     counts: Annotated[Path | None, Argument(help="Label counts of every node of the new graph.")] = None,
     remove: Annotated[list[str] | None, Option(help="A node to leave out; may be repeated.")] = None,
+    degree: Annotated[int | None, Option(help="A higher degree, where the old one no longer connects.")] = None,
     links: shared.LinksFile = None,
     seed: shared.Seed = 0,
     relays: shared.Relays = False,
@@ -35,7 +36,9 @@ def update(
         )
         profile = reading.profile
     with progress_bar("Updating") as progress:
-        new = topomix.update(old, profile, remove=remove or (), links=links, seed=seed, progress=progress)
+        new = topomix.update(
+            old, profile, remove=remove or (), degree=degree, links=links, seed=seed, progress=progress
+        )
     new.save(output)
     if profile is not None:
         say(f"Read {reading.description}.")

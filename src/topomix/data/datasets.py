@@ -25,14 +25,14 @@ def load_dataset(
     *,
     label_column: str | None = None,
     node_column: str | None = None,
-    regression: bool | None = False,
+    regression: bool = False,
 ) -> LabelledData:
     """A built-in data set, from its official files in `folder` or else downloaded; or a file of examples.
 
     Args:
         label_column: A file's column, or array, of labels.
         node_column: A file's column that says which node holds each example.
-        regression: Whether a file's labels are numbers to predict. None decides by whether any is fractional.
+        regression: Whether a file's labels are numbers to predict.
     """
     if str(name) not in DATASETS and Path(name).suffix:
         return load_file(Path(name), label_column, node_column, regression)

@@ -41,12 +41,16 @@ class Examples:
 
 @dataclass(frozen=True)
 class LabelledData:
-    """A task: classification, or regression when `classes` is None."""
+    """A task: classification, or regression when `classes` is None.
+
+    `encoding` says how a file's rows became the model's inputs and outputs, for whoever uses the model later.
+    """
 
     train: Examples
     test: Examples
     classes: int | None
     class_names: tuple[str, ...] = ()
+    encoding: dict[str, Any] | None = None
 
     @property
     def outputs(self) -> int:

@@ -32,9 +32,10 @@ class Columns:
     owners: NDArray[Any] | None
     is_test: Mask | None = None
     features: tuple[str, ...] = ()
+    has_text: bool = False
 
 
-def load_file(path: Path, label_column: str | None, node_column: str | None, regression: bool | None) -> LabelledData:
+def load_file(path: Path, label_column: str | None, node_column: str | None, regression: bool) -> LabelledData:
     """A fifth of the examples, always the same, are the test set, unless an .npz file has one of its own.
 
     A table's features are standardised by the training examples. Arrays are left as they are.
@@ -42,29 +43,45 @@ def load_file(path: Path, label_column: str | None, node_column: str | None, reg
     with located(path):
         columns = read_columns(path, label_column, node_column, regression)
         n = len(columns.labels)
-        is_test = (
-            np.random.default_rng(0).permutation(n) < TEST_SHARE * n if columns.is_test is None else columns.is_test
-        )
-        if is_test.all():
+        is_test = _held_out(columns.owners, n) if columns.is_test is None else columns.is_test
+        if is_test.all() or not is_test.any():
             raise TopomixError(f"{n} examples are too few to train and test on")
-        names = [] if wants_numbers(columns.labels, regression) else class_names(columns.labels)
+        names = [] if regression else class_names(columns.labels)
         examples = as_examples(columns, names)
+    encoding: dict[str, Any] = {"classes": names, "divide_by": 1 / (examples.scale or 1)}
     if path.suffix.lower() != ".npz":
         fitting = examples.inputs[~is_test]
         spread = np.where(np.ptp(fitting, axis=0) > 0, fitting.std(axis=0), 1)
         examples = replace(examples, inputs=((examples.inputs - fitting.mean(axis=0)) / spread).astype(np.float32))
+        encoding |= {
+            "inputs": columns.features,
+            "subtract": fitting.mean(axis=0).tolist(),
+            "divide_by": spread.tolist(),
+        }
     train, test = examples.take(np.flatnonzero(~is_test)), examples.take(np.flatnonzero(is_test))
-    return LabelledData(train, replace(test, owners=None), len(names) or None, tuple(names))
+    return LabelledData(train, replace(test, owners=None), len(names) or None, tuple(names), encoding)
 
 
-def load_site_file(path: Path, label_column: str | None, classes: list[str]) -> tuple[Examples, str]:
+def _held_out(owners: NDArray[Any] | None, n: int) -> Mask:
+    """A random fifth, which leaves every owner an example to train on."""
+    rank = np.random.default_rng(0).permutation(n)
+    is_test: Mask = rank < TEST_SHARE * n
+    if owners is not None:
+        is_test[pd.Series(rank).groupby(owners).idxmax()] = False
+    return is_test
+
+
+def load_site_file(
+    path: Path, label_column: str | None, classes: list[str], test: bool = False
+) -> tuple[Examples, str]:
     """One site's examples, and a description of their features that all sites must share.
 
+    Of a file with both parts, `test` chooses which.
     Nothing is standardised or encoded, since each site would do that differently.
     """
     with located(path):
         columns = read_columns(path, label_column, None, not classes)
-        if columns.features and len(columns.features) != columns.inputs.shape[1]:
+        if columns.has_text:
             raise TopomixError("a site's features must be numbers; encode text in the same way at every site")
         examples = as_examples(columns, classes)
         if classes and examples.targets.min(initial=0) < 0:
@@ -72,17 +89,13 @@ def load_site_file(path: Path, label_column: str | None, classes: list[str]) -> 
                 f"the label {str(columns.labels[examples.targets.argmin()])!r} is not among the --classes"
             )
     if columns.is_test is not None:
-        examples = examples.take(np.flatnonzero(~columns.is_test))
+        examples = examples.take(np.flatnonzero(columns.is_test == test))
     return examples, ",".join(columns.features) or f"{examples.inputs.dtype.kind} {examples.inputs.shape[1:]}"
 
 
-def read_columns(path: Path, label_column: str | None, node_column: str | None, regression: bool | None) -> Columns:
+def read_columns(path: Path, label_column: str | None, node_column: str | None, regression: bool) -> Columns:
     read = _from_arrays if path.suffix.lower() == ".npz" else _from_table
     return read(path, label_column, node_column, regression)
-
-
-def wants_numbers(labels: NDArray[Any], regression: bool | None) -> bool:
-    return labels.dtype.kind == "f" and bool((labels != labels.round()).any()) if regression is None else regression
 
 
 def class_names(labels: NDArray[Any]) -> list[str]:
@@ -103,6 +116,7 @@ def as_examples(columns: Columns, classes: list[str]) -> Examples:
 
 
 def _spelled(labels: NDArray[Any]) -> Any:
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     if labels.ndim != 1:
         raise TopomixError(
             f"labels must be one an example, not of shape {labels.shape}; for regression, give --loss mse"
@@ -112,7 +126,7 @@ def _spelled(labels: NDArray[Any]) -> Any:
     return pd.Index(labels.astype(str))
 
 
-def _from_table(path: Path, label_column: str | None, node_column: str | None, regression: bool | None) -> Columns:
+def _from_table(path: Path, label_column: str | None, node_column: str | None, regression: bool) -> Columns:
     table = read_table(path)
     titles = [str(title) for title in table.columns]
     label = titles.index(_pick("column", label_column, _LABEL_TITLES, titles, "--label-column"))
@@ -125,24 +139,23 @@ def _from_table(path: Path, label_column: str | None, node_column: str | None, r
     kept = [k for k, title in enumerate(titles) if k not in (label, owner) and title not in ("", "Unnamed: 0")]
     if not kept:
         raise TopomixError("the table has no column of features")
-    inputs = np.hstack([_features(table, column) for column in kept])
-    as_numbers = not is_text(table.iloc[:, label]) if regression is None else regression
-    labels = _numbers(table, label)[:, 0] if as_numbers else table.iloc[:, label].to_numpy()
+    parts = [_features(table, column) for column in kept]
+    inputs, names = np.hstack([values for values, _ in parts]), tuple(name for _, own in parts for name in own)
+    labels = _numbers(table, label)[:, 0] if regression else table.iloc[:, label].to_numpy()
     owners = None if owner is None else table.iloc[:, owner].to_numpy().astype(str)
-    return Columns(inputs, labels, owners, features=tuple(titles[column] for column in kept))
+    return Columns(inputs, labels, owners, features=names, has_text=names != tuple(titles[column] for column in kept))
 
 
-def _features(table: pd.DataFrame, column: int) -> Floats:
+def _features(table: pd.DataFrame, column: int) -> tuple[Floats, list[str]]:
     """A column of text becomes one column of 0 and 1 for each of its values."""
     if not is_text(table.iloc[:, column]):
-        return _numbers(table, column)
+        return _numbers(table, column), [str(table.columns[column])]
     codes, values = pd.factorize(table.iloc[:, column].astype(str), sort=True)
     if len(values) > min(_MOST_CATEGORIES, max(20, len(codes) // 2)):
         raise TopomixError(
             f"column {table.columns[column]!r} holds {len(values):,} different texts; drop it or encode it"
         )
-    one_hot: Floats = np.eye(len(values))[codes]
-    return one_hot
+    return np.eye(len(values))[codes], [f"{table.columns[column]}={value}" for value in values]
 
 
 def _numbers(table: pd.DataFrame, column: int) -> Floats:
@@ -156,7 +169,7 @@ def _numbers(table: pd.DataFrame, column: int) -> Floats:
     return values
 
 
-def _from_arrays(path: Path, label_column: str | None, node_column: str | None, regression: bool | None) -> Columns:
+def _from_arrays(path: Path, label_column: str | None, node_column: str | None, regression: bool) -> Columns:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             arrays = {name.removesuffix("_train"): values for name, values in archive.items()}

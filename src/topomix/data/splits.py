@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from topomix.arrays import Indices
 from topomix.checks import choose, whole_number
 from topomix.data.examples import Examples, as_labels
-from topomix.data.shifts import SHIFTS
+from topomix.data.shifts import mislabelled, rotated
 from topomix.errors import TopomixError
 
 
@@ -23,7 +24,7 @@ def split(examples: Examples, nodes: int, scheme: str, *, seed: int = 0, size: i
             of nodes, or swap some of their labels. "column" gives each example to its owner, whatever `nodes` is.
     """
     name, _, argument = scheme.partition(":")
-    deal = choose("split", name, {**_SCHEMES, **dict.fromkeys((*SHIFTS, "column"), _iid)})
+    deal = choose("split", name, {**_SCHEMES, **dict.fromkeys(("rotate", "swap", "column"), _iid)})
     nodes = whole_number("nodes", nodes, 1)
     size = len(examples) if size is None else whole_number("train size", size, 1)
     if size > len(examples):
@@ -36,20 +37,20 @@ def split(examples: Examples, nodes: int, scheme: str, *, seed: int = 0, size: i
         return _by_owner(examples.take(np.sort(chosen)))
     parts = deal(as_labels(examples.targets[chosen]), nodes, argument if name in _SCHEMES else "", rng)
     dealt = [examples.take(chosen[part]) for part in parts]
-    if name not in SHIFTS:
+    if name in _SCHEMES:
         return dealt
-    groups, classes = _groups(scheme), int(examples.targets.max()) + 1
-    return [SHIFTS[name](node, index % groups, groups, classes) for index, node in enumerate(dealt)]
+    groups = _groups(scheme)
+    shift = rotated if name == "rotate" else partial(mislabelled, classes=int(examples.targets.max()) + 1)
+    return [shift(node, index % groups, groups) for index, node in enumerate(dealt)]
 
 
-def matching_test_set(scheme: str, test: Examples, classes: int | None) -> Examples:
-    """Under "rotate:G" and "swap:G" the test examples are changed as the groups' are, in equal shares."""
-    if (shift := SHIFTS.get(scheme.partition(":")[0])) is None:
+def matching_test_set(scheme: str, test: Examples) -> Examples:
+    """Under "rotate:G" the test images are turned as the groups' are, in equal shares. Labels always stay true."""
+    if scheme.partition(":")[0] != "rotate":
         return test
     groups, mixture = _groups(scheme), test.take(np.arange(len(test)))
     for group in range(groups):
-        part = shift(test.take(np.arange(group, len(test), groups)), group, groups, classes or 0)
-        mixture.inputs[group::groups], mixture.targets[group::groups] = part.inputs, part.targets
+        mixture.inputs[group::groups] = rotated(test.take(np.arange(group, len(test), groups)), group, groups).inputs
     return mixture
 
 

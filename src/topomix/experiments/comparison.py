@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -32,6 +32,7 @@ class Comparison:
     profile: Profile
     graphs: "dict[str, Planner]" = field(repr=False)
     demotions: pd.DataFrame = field(repr=False)
+    encoding: dict[str, Any] | None = field(repr=False)
 
     def summary(self) -> pd.DataFrame:
         return summarise(self.results)
@@ -73,7 +74,9 @@ def compare(
     demotions = pd.DataFrame(
         [row for _, rows in runs for row in rows], columns=["topology", "seed", "node", "step", "honest"]
     )
-    return Comparison(settings, pd.concat([history for history, _ in runs], ignore_index=True), *first, demotions)
+    return Comparison(
+        settings, pd.concat([history for history, _ in runs], ignore_index=True), *first, demotions, data.encoding
+    )
 
 
 def _checked_graph(label: str, contender: Contender, setup: Setup, seed: int) -> "Planner":

@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import shutil
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import pandas as pd
@@ -68,20 +69,33 @@ class Folder:
     def unfinished_models(self, label: str, seed: int, block: int | None) -> Path:
         return self.path / _UNFINISHED / MODELS / f"{_stem(label, seed)}{_part(block)}.safetensors"
 
-    def save(self, settings: Settings, results: pd.DataFrame) -> None:
+    def save(self, settings: Settings, results: pd.DataFrame, encoding: dict[str, Any] | None) -> None:
         """Write the results and the settings that repeat them, and keep the models in place of the checkpoints."""
         record = {
             "format": FORMAT,
             "version": VERSION,
             "command": settings.command(),
             "settings": asdict(settings),
+            "encoding": encoding,
             "versions": {package: version(package) for package in ("topomix", "numpy", "scipy", "torch")},
         }
         self.keep_models()
+        self._remove_earlier(settings)
         write_csv(results, self.path / RESULTS)
         with replacing(self.path / SETTINGS) as scratch:
             scratch.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
         self.drop_checkpoints()
+
+    def _remove_earlier(self, settings: Settings) -> None:
+        """What an overwritten comparison wrote, and this one does not, would pass for part of it."""
+        if not (self.overwrite and (self.path / SETTINGS).exists()):
+            return
+        seeds = range(settings.first_seed, settings.first_seed + settings.seeds)
+        current = {_stem(label, seed) for label in settings.topologies for seed in seeds}
+        for path in (self.path / MODELS).glob("*-seed*.safetensors"):
+            if re.sub(r"-block\d+$", "", path.stem) not in current:
+                path.unlink()
+        (self.path / DEMOTIONS).unlink(missing_ok=True)
 
     def keep_models(self, block: int | None = None) -> None:
         """Move the finished models into place: those of one block, or all."""

@@ -24,6 +24,7 @@ class Settings:
     split: str = _option("shards:2", "shards:S, dirichlet:A, iid, rotate:G, swap:G, or column:NAME for a file's nodes.")
     model: str = _option("linear", "linear, mlp, mlp:200x100, gn-lenet, or package.module:function.")
     loss: str = _option("cross-entropy", "cross-entropy; mse or mae, for regression; or package.module:function.")
+    regression: bool = _option(False, "A file's labels are numbers to predict, for a loss of your own.")
     metrics: tuple[str, ...] = _option((), "More measures to record, named as losses are.")
 
     topologies: tuple[str, ...] = _option(
@@ -39,7 +40,7 @@ class Settings:
     links: str | None = _option(None, "The only pairs that learned graphs may use: a table of two nodes a row.")
     replan_every: int = _option(1, "The steps between the plans of online.")
     profile: str = _option("labels", "What graphs are learned from: labels, features or gradients.")
-    weighting: str = _option("nodes", "nodes: each counts the same. samples: aim at the pooled data's loss.")
+    weighting: str | None = _option(None, "nodes, or samples for the pooled loss.  [default: the graph's, or nodes]")
 
     rule: str = _option("dsgd", "dsgd, mix-first, overlap, adam, gradient-tracking, quasi-global or exact-diffusion.")
     momentum: float | None = _option(None, "The rule's momentum.  [default: 0; 0.9 for adam and quasi-global]")

@@ -1,7 +1,7 @@
 """From settings to what `simulate` takes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -67,21 +67,24 @@ def load_data(settings: Settings) -> LabelledData:
     )
 
 
-def is_regression(settings: Settings) -> bool | None:
-    """None for a user's own loss, which may want either kind of target."""
-    return None if ":" in settings.loss else settings.loss in ("mse", "mae")
+def is_regression(settings: Settings) -> bool:
+    return settings.regression or settings.loss in ("mse", "mae")
 
 
 def set_up(settings: Settings, data: LabelledData, seed: int) -> Setup:
     from topomix.training.models import model_factory
 
+    is_own_model = ":" in settings.model and not settings.model.startswith("mlp:")
+    if not is_own_model and data.train.scale is None and data.train.inputs.dtype.kind != "f":
+        # Whole numbers stay whole only for a user's own model, which may look them up in an embedding.
+        data = replace(data, train=replace(data.train, scale=1.0), test=replace(data.test, scale=1.0))
     make_model = model_factory(settings.model, data.train.inputs.shape[1:], data.outputs)
     nodes = split(data.train, settings.nodes, settings.split, seed=seed, size=settings.train_size)
     names = [node.owners[0] for node in nodes if node.owners is not None] or None
     rng, size = np.random.default_rng(seed), settings.test_size and whole_number("test size", settings.test_size, 1)
     if choose("score-on", settings.score_on, {"common": True, "own": False}):
         test = data.test.take(rng.permutation(len(data.test))[:size]) if size else data.test
-        tests: dict[str, Any] = {"test": matching_test_set(settings.split, test, data.classes)}
+        tests: dict[str, Any] = {"test": matching_test_set(settings.split, test)}
     else:
         parts = [np.split(rng.permutation(len(node)), [int(TEST_SHARE * len(node))]) for node in nodes]
         tests = {"node_tests": [node.take(held_out) for node, (held_out, _) in zip(nodes, parts, strict=True)]}
@@ -104,6 +107,8 @@ def training_options(settings: Settings, seed: int) -> dict[str, Any]:
     def measure(name: str) -> Any:
         return named_function(name) if ":" in name else choose("loss or metric", name, MEASURES)
 
+    if settings.loss == "accuracy" or ("accuracy" in settings.metrics and is_regression(settings)):
+        raise TopomixError("accuracy is a metric of classifiers: it has no gradient, and no meaning for regression")
     return {
         **{name: getattr(settings, name) for name in _PASSED_ON},
         "seed": seed,

@@ -1,6 +1,7 @@
 """How the measures of a learned topology change with its degree."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from topomix.checks import whole_number
 from topomix.errors import TopomixError
 from topomix.formats.counts import Counts, as_profile
 from topomix.learning import learn
+from topomix.learning.start import NoGraphError
 from topomix.progress import Progress, part_of, silent
 
 LITTLE_GAIN = 0.05
@@ -34,7 +36,7 @@ class Sweep:
 def sweep(
     counts: Counts, degrees: Iterable[int] | None = None, *, progress: Progress = silent, **options: Any
 ) -> Sweep:
-    """Learn a topology at each of `degrees`, by default up to 10. `options` go to `learn`.
+    """Learn a topology at each of `degrees`, by default up to 10, that allows one. `options` go to `learn`.
 
     The offset that data and noise leave between nodes is about drift + (g − bias)/p. Little is gained past a
     degree if no larger one lowers that by more, for each added message, than 5% of what one unmixed step adds.
@@ -42,15 +44,17 @@ def sweep(
     profile = as_profile(counts, relays=options.get("relays", False)).weighted(options.get("weighting"))
     n = len(profile.nodes)
     if degrees is None:
-        least = 2 if options.get("undirected") and options.get("method") != "schedule" else 1
-        degrees = range(least, max(min(10, n - 1), least) + 1)
+        degrees = range(1, max(min(10, n - 1), 1) + 1)
     asked = sorted({whole_number("degree", degree, 1) for degree in degrees})
     if not asked:
         raise TopomixError("a sweep needs at least one degree")
-    rows = [
-        asdict(analyze(learn(profile, degree, progress=part_of(progress, done, len(asked)), **options), profile))
-        for done, degree in enumerate(asked)
-    ]
+    found: dict[int, dict[str, Any]] = {}
+    for done, degree in enumerate(asked):
+        # Links can rule out the lowest degrees.
+        with suppress(*((NoGraphError,) if found or degree < asked[-1] else ())):
+            graph = learn(profile, degree, progress=part_of(progress, done, len(asked)), **options)
+            found[degree] = asdict(analyze(graph, profile))
+    asked, rows = list(found), list(found.values())
     table = pd.DataFrame(rows, pd.Index(asked, name="degree"))
     offsets = (table["drift"] + (table["g"] - table["bias"]) / table["p"].clip(lower=1e-12)).to_numpy()
     little = LITTLE_GAIN * (squared_norm(profile.deviations()) / n + rows[0]["lam"])

@@ -1,5 +1,6 @@
 """The contenders that a comparison can name: a topology, with any changes to how it is trained."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -31,6 +32,10 @@ _CHANGES: dict[str, tuple[str, Callable[[str], Any]]] = {
     "defense": ("defense", str),
     "profile": ("profile", str),
 }
+CONSTRAINED = {"links": ("drift", "schedule", "online"), "undirected": ("drift", "schedule")}
+"""The topologies that each constraint applies to."""
+
+_ONLY_FOR = {**CONSTRAINED, "period": ("schedule",), "every": ("online",), "lam": (*METHODS,)}
 _CLIQUE_FLAGS = {*CLIQUE_LINKS, "averaging"}
 
 
@@ -47,7 +52,7 @@ class Contender:
     def parse(cls, label: str, settings: Settings) -> "Contender":
         from topomix.training.rules import RULES
 
-        first, *changes = [label] if _is_file(label) else label.split("+")
+        first, *changes = [label] if _is_file(label) else re.split(r"(?<!\de)\+", label)
         name, _, degree = (first, "", "") if _is_file(first) else first.partition(":")
         own: dict[str, Any] = {}
         with located(f"topology {label!r}"):
@@ -59,6 +64,8 @@ class Contender:
             for change in (change for change in changes if change not in flags):
                 key, _, argument = change.partition(":")
                 choose("change", key, dict.fromkeys([*_CHANGES, "undirected", *RULES]))
+                if name not in _ONLY_FOR.get(key, [name]):
+                    raise TopomixError(f"{key} applies only to {', '.join(_ONLY_FOR[key])}")
                 if key in RULES:
                     own["rule"] = key
                 elif key == "undirected":

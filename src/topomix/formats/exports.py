@@ -112,6 +112,7 @@ def _sites(graph: Topology, folder: Path) -> None:
         }
 
     folder.mkdir(parents=True, exist_ok=True)
+    earlier = {path for path in folder.glob("[0-9]*-*.json") if path.read_bytes().startswith(b'{\n  "node": ')}
     for node, name in enumerate(graph.nodes):
         steps = [
             {
@@ -123,7 +124,11 @@ def _sites(graph: Topology, folder: Path) -> None:
         ]
         # The number keeps names apart that differ only in case, or only past the cut.
         text = json.dumps({"node": name, "steps": steps}, indent=2, ensure_ascii=False)
-        _write_text(folder / f"{node}-{quote(name, safe='')[:100]}.json", text)
+        _write_text(path := folder / f"{node}-{quote(name, safe='')[:100]}.json", text)
+        earlier.discard(path)
+    # A site that was handed a file from an earlier export would wait for the wrong peers.
+    for path in earlier:
+        path.unlink()
 
 
 def _check_for_decentralizepy(matrix: Matrix, metropolis: bool) -> None:

@@ -8,17 +8,28 @@ import pandas as pd
 from topomix.errors import TopomixError
 from topomix.formats.numbers import is_number
 
-_NODE_TITLE = re.compile(
-    r"|unnamed: \d+|#|(?:.*[\s_-])?(?:id|name)s?"
-    r"|(?:node|site|client|partition|user|worker|device|hospital|cent(?:er|re)|rank|index|subject|writer|peer)"
+_SITE_TITLE = re.compile(
+    r"(?:node|site|client|partition|user|worker|device|hospital|cent(?:er|re)|subject|writer|peer)"
     r"s?(?:[\s_-]?(?:id|name|no|number|index))?",
     re.IGNORECASE,
 )
+_INDEX_TITLE = re.compile(r"|unnamed: \d+|#|index", re.IGNORECASE)
+_NAME_TITLE = re.compile(r"rank|(?:.*[\s_-])?(?:id|name)s?", re.IGNORECASE)
+
+
+def titles_sites(title: object) -> bool:
+    """Whether the title says outright that its column holds nodes."""
+    return _SITE_TITLE.fullmatch(str(title)) is not None
+
+
+def titles_index(title: object) -> bool:
+    """Whether the title is that of a saved DataFrame's index."""
+    return _INDEX_TITLE.fullmatch(str(title)) is not None
 
 
 def titles_nodes(title: object) -> bool:
-    """Whether a column with this title is one of node names."""
-    return _NODE_TITLE.fullmatch(str(title)) is not None
+    """Whether a column with this title holds names or numbers for its rows, and no counts."""
+    return titles_sites(title) or titles_index(title) or _NAME_TITLE.fullmatch(str(title)) is not None
 
 
 def whole_rows(cells: pd.DataFrame) -> pd.DataFrame:
@@ -82,7 +93,7 @@ def _is_header(first: list[str], below: pd.DataFrame) -> bool:
         return True
     if is_number(first[0]):
         return _counts_up(first)
-    if titles_nodes(first[0]) and all(first[1:]):
+    if (titles_nodes(first[0]) or first[0].lower() in ("label", "class")) and all(first[1:]):
         return True
     if first[0] and (below.empty or is_number(below.iat[0, 0])):
         return True

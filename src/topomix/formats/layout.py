@@ -1,7 +1,7 @@
 """Recognising a count table's layout: wide or long, where its node names are, and its totals."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,15 @@ import pandas as pd
 
 from topomix.arrays import Floats
 from topomix.errors import TopomixError, some_of
-from topomix.formats.header import likely_decimal, titles_nodes
+from topomix.formats.header import likely_decimal, titles_index, titles_nodes, titles_sites
 from topomix.formats.numbers import is_number, to_numbers
 from topomix.profile import check_table_size
 
 NO_NODE_COLUMN = "none"
 
 _LABEL_TITLE = re.compile(r"(?:label|class|target|category|y)(?:[\s_-]?(?:id|name))?", re.IGNORECASE)
-_COUNT_TITLE = re.compile(r"counts?|n|size|examples|samples|freq(?:uency)?|value|number|total", re.IGNORECASE)
+_COUNT_TITLE = re.compile(r"counts?|n|(?:(?:n|num|number)[\s_-]?)?(?:examples|samples|images)|freq(?:uency)?", re.I)
+_AMOUNT_TITLE = re.compile(r"size|value|number|total|0", re.IGNORECASE)
 _TOTAL_TITLE = re.compile(r"(?:grand |row |column )?(?:totals?|sum):?|all|gesamt|summe", re.IGNORECASE)
 
 
@@ -38,7 +39,7 @@ def recognise(
 
     Negative numbers are refused unless `signed`.
     """
-    table = table.copy(deep=False)
+    table = table.reset_index() if table.index.nlevels > 1 else table.copy(deep=False)
     table.attrs["least"] = -np.inf if signed else 0
     if table.empty:
         raise TopomixError(f"counts need a row a node and a column a class, not the shape {table.shape}")
@@ -50,14 +51,22 @@ def recognise(
     if position is None:
         return _wide(table, None, decimal)
     names, rest = table.iloc[:, position], table.iloc[:, np.arange(table.shape[1]) != position]
+    if rest.shape[1] > 1 and titles_index(rest.columns[0]):
+        rest = rest.iloc[:, 1:]
     if rest.empty:
         raise TopomixError("the table has node names but no column of counts")
     label = _titled(rest, _LABEL_TITLE)
     if label is None and rest.shape[1] <= 2 and is_text(rest.iloc[:, 0]):
         label = 0
-    if label is not None and (is_text(rest.iloc[:, label]) or _repeats_often(names)):
+    # One repeated name alone is more likely a slip in a wide table.
+    repeats = names.duplicated().sum() + (_titled(rest, _COUNT_TITLE) is not None)
+    if label is not None and (is_text(rest.iloc[:, label]) or repeats > 1):
         return _long(names, rest, label, decimal)
-    return _wide(rest, names, decimal)
+    table_read = _wide(rest, names, decimal)
+    if node_column is None and _LABEL_TITLE.fullmatch(str(names.name)) and table_read.nodes is not None:
+        notes = [f"a column a node, with classes from column {names.name!r}", *table_read.notes[1:]]
+        return CountTable(table_read.counts.T, table_read.classes, table_read.nodes, notes)
+    return table_read
 
 
 def _node_position(table: pd.DataFrame, node_column: str | None) -> int | None:
@@ -69,6 +78,11 @@ def _node_position(table: pd.DataFrame, node_column: str | None) -> int | None:
     if node_column is not None:
         raise TopomixError(f"there is no column {node_column!r}; the columns are {some_of(titles)}")
     first = table.iloc[:, 0]
+    sites = [position for position, title in enumerate(titles) if titles_sites(title)]
+    if sites and (_titled(table, _LABEL_TITLE) is not None or (titles_index(titles[0]) and not is_text(first))):
+        return sites[0]
+    if len(titles) > 2 and titles_index(titles[0]) and not is_text(first) and is_text(table.iloc[:, 1]):
+        return 1
     for position, title in enumerate(titles):
         if titles_nodes(title) and (position == 0 or (title and is_text(table.iloc[:, position]))):
             return position
@@ -95,6 +109,10 @@ def _wide(body: pd.DataFrame, names: "pd.Series[Any] | None", decimal: str | Non
         notes.append(f"text column {some_of(body.columns[remarks])} left out")
         body = body.iloc[:, ~remarks]
     classes, counts = [str(title) for title in body.columns], _counts(body, nodes, decimal)
+    return _without_totals(counts, nodes, classes, notes)
+
+
+def _without_totals(counts: Floats, nodes: list[str] | None, classes: list[str], notes: list[str]) -> CountTable:
     column = _total(counts.T, classes)
     if column is not None:
         notes.append(f"total column {classes.pop(column)!r} left out")
@@ -109,10 +127,8 @@ def _long(names: "pd.Series[Any]", rest: pd.DataFrame, label: int, decimal: str 
     node_codes, nodes = pd.factorize(np.array(_texts(names), dtype=object))
     class_codes, classes = pd.factorize(np.array(_texts(rest.iloc[:, label]), dtype=object))
     notes = [_source_of(names), f"classes from column {str(rest.columns[label])!r}"]
-    count = _titled(rest, _COUNT_TITLE)
     cells = node_codes * len(classes) + class_codes
-    if count is None and rest.shape[1] == 2 and not is_text(rest.iloc[:, 1 - label]):
-        count = 1 - label if len(np.unique(cells)) == len(cells) else None
+    count = _count_position(rest, label, pairs_repeat=len(np.unique(cells)) < len(cells))
     if count is None:
         amounts = None
         notes.append("one row a sample")
@@ -121,7 +137,23 @@ def _long(names: "pd.Series[Any]", rest: pd.DataFrame, label: int, decimal: str 
         notes.append(f"counts from column {str(rest.columns[count])!r}")
     check_table_size(len(nodes), len(classes))
     counts = np.bincount(cells, amounts, len(nodes) * len(classes)).reshape(len(nodes), -1)
-    return CountTable(counts.astype(np.float64), list(nodes), list(classes), notes, is_long=True)
+    return replace(_without_totals(counts.astype(np.float64), list(nodes), list(classes), notes), is_long=True)
+
+
+def _count_position(rest: pd.DataFrame, label: int, pairs_repeat: bool) -> int | None:
+    """In a long table, the column of counts; None if each row is one sample."""
+    if (count := _titled(rest, _COUNT_TITLE)) is not None:
+        return count
+    others = [k for k in range(rest.shape[1]) if k != label and not titles_nodes(rest.columns[k])]
+    numeric, likely = [k for k in others if not is_text(rest.iloc[:, k])], _titled(rest, _AMOUNT_TITLE)
+    if not pairs_repeat and (likely is not None or len(numeric) == 1):
+        return numeric[0] if likely is None else likely
+    if (pairs_repeat and likely is None) or not numeric:
+        return None
+    raise TopomixError(
+        f"column {some_of(rest.columns[numeric])} may or may not hold counts; "
+        "call the one that does 'count', or remove them if each row is one sample"
+    )
 
 
 def _counts(body: pd.DataFrame, nodes: list[str] | None, decimal: str | None) -> Floats:
@@ -141,7 +173,8 @@ def _counts(body: pd.DataFrame, nodes: list[str] | None, decimal: str | None) ->
 def _total(rows: Floats, names: list[str]) -> int | None:
     """The first or last row, if it is called a total and is one."""
     for index in (len(names) - 1, 0):
-        if len(names) > 1 and _TOTAL_TITLE.fullmatch(names[index]):
+        may_be_total = (title.fullmatch(names[index]) for title in (_TOTAL_TITLE, _COUNT_TITLE))
+        if len(names) > 1 and (any(may_be_total) or names[index].lower() == "size"):
             others = rows.sum(axis=0) - rows[index]
             if np.allclose(rows[index], others, rtol=0.02):
                 return index
@@ -191,7 +224,3 @@ def _is_remark(column: "pd.Series[Any]") -> bool:
         return False
     cells = {str(cell) for cell in column.dropna()} - {"", "NaN", "nan", "NA"}
     return bool(cells) and not any(map(is_number, cells)) and any(cell[0].isalpha() for cell in cells)
-
-
-def _repeats_often(names: "pd.Series[Any]") -> bool:
-    return int(names.duplicated().sum()) > 1

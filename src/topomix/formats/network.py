@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LinkSource: TypeAlias = Union["Links", "pd.DataFrame", str, PathLike[str], Iterable[Sequence[Any]]]
 
 _AMOUNT_TITLE = re.compile("cost|latency|weight|distance|delay|budget|degree", re.IGNORECASE)
+_GAIN_TITLE = re.compile("bandwidth|speed|capacity|throughput|bps|quality", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def read_links(source: LinkSource, nodes: Sequence[str] = ()) -> Links:
     if hasattr(source, "columns"):
         rows = _arranged(source.astype(object).to_numpy(), list(source.columns), set(nodes), 2)  # type: ignore[union-attr]
     else:
-        rows = np.array(list(source), dtype=object)
+        rows = np.array(list(getattr(source, "edges", source)), dtype=object)
     return _links(rows, [f"row {row}" for row in range(len(rows))], ".")
 
 
@@ -53,6 +54,8 @@ def links_among(source: LinkSource, known: Sequence[str], present: Sequence[str]
 def read_budgets(source: Mapping[Any, int] | str | PathLike[str], nodes: Sequence[str] = ()) -> dict[str, int]:
     """Each listed node's degree, from a mapping or from rows of a name and a number."""
     if not isinstance(source, str | PathLike):
+        if not hasattr(source, "items"):
+            raise TopomixError("budgets must map node names to degrees")
         return {str(name): whole_number(f"the budget of node {name!r}", degree, 1) for name, degree in source.items()}
     with located(source):
         rows, places, decimal = _file_rows(source, set(nodes), name_columns=1)
@@ -79,8 +82,9 @@ def _file_rows(
         )
     cells = whole_rows(cells)
     first = cells.iloc[0].tolist()
-    has_header = nodes.isdisjoint(first[:name_columns]) or not all(map(is_number, first[name_columns:]))
-    if has_header and not nodes.issuperset(first[:name_columns]):
+    names, amounts = first[:name_columns], first[name_columns:]
+    is_data = all(map(is_number, amounts)) if amounts else not nodes.isdisjoint(names)
+    if not (is_data or nodes.issuperset(names)):
         cells = cells.iloc[1:]
         rows = _arranged(cells.to_numpy(), first, nodes, name_columns)
     else:
@@ -102,6 +106,8 @@ def _arranged(rows: NDArray[Any], titles: list[Any], nodes: set[str], name_colum
     )
     ends = sorted(sorted(free, key=lambda column: -sum(cell in nodes for cell in sample[column]))[:name_columns])
     amounts = titled or [column for column in free if column not in ends and any(map(is_number, sample[column]))]
+    if gains := [titles[k] for k in amounts if _GAIN_TITLE.search(str(titles[k]))]:
+        raise TopomixError(f"more of {some_of(gains)} is better, but a link's number is a cost; give its inverse")
     if len(amounts) > 1:
         raise TopomixError(f"several columns hold numbers, {some_of(titles[k] for k in amounts)}; keep one")
     return rows[:, ends + amounts]
@@ -111,7 +117,12 @@ def _links(rows: NDArray[Any], places: list[str], decimal: str | None) -> Links:
     if rows.ndim != 2 or rows.shape[1] not in (2, 3) or len(rows) == 0:
         raise TopomixError("links need a row a link, with two node names and optionally a cost")
     costs = _amounts(rows[:, 2], places, decimal, "cost") if rows.shape[1] == 3 else None
-    return Links(np.vectorize(str, otypes=[object])(rows[:, :2]), costs)
+    return Links(np.vectorize(_name, otypes=[object])(rows[:, :2]), costs)
+
+
+def _name(cell: object) -> str:
+    """An array with costs holds node numbers as floats."""
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
 def _amounts(cells: NDArray[Any], places: list[str], decimal: str | None, what: str) -> Floats:

@@ -37,6 +37,7 @@ def update(
     counts: Counts | None = None,
     *,
     remove: Iterable[object] = (),
+    degree: int | None = None,
     links: LinkSource | None = None,
     relays: bool = False,
     seed: int = 0,
@@ -52,6 +53,7 @@ def update(
         counts: The label counts of every node of the new graph, old and new. Without them the nodes are the
             graph's, and edges are chosen to mix well.
         remove: Nodes to leave out.
+        degree: A higher degree for every node, where the old one no longer connects them.
         links: The pairs that can talk. A graph that was learned with links needs them again.
         relays: Keep nodes that have no examples.
     """
@@ -62,7 +64,7 @@ def update(
         profile = Profile.from_counts(np.ones((len(graph.nodes), 1)), graph.nodes)
     else:
         profile = as_profile(counts, relays=relays or origin.get("relays", False), vectors=origin.get("vectors", False))
-    leaving = set(map(str, remove))
+    leaving = set(map(str, [remove] if isinstance(remove, str) else remove))
     if unknown := leaving - {*profile.nodes, *graph.nodes}:
         raise TopomixError(f"cannot remove node {some_of(sorted(unknown))}, which is not in the graph")
     profile = profile.without(leaving).weighted(origin.get("weighting"))
@@ -81,6 +83,10 @@ def update(
         "relays": origin.get("relays"),
         "updated": True,
     }
+    if degree is not None:
+        least = whole_number("degree", degree, 1)
+        budgets = {name: max(own, least) for name, own in (settings["budgets"] or {}).items()}
+        settings |= {"degree": max(settings["degree"], least), "budgets": budgets or None}
     if links is not None:
         links = links_among(links, [*graph.nodes, *leaving, *profile.nodes], profile.nodes)
     places = np.array([position.get(name, -1) for name in graph.nodes])

@@ -32,7 +32,7 @@ def curves_figure(results: pd.DataFrame, against: str = "epoch") -> Figure:
     axes[0].set_ylabel(f"Test {measure}")
     if measure == "accuracy":
         axes[0].yaxis.set_major_formatter(PercentFormatter(1))
-    if against == "bytes_sent" and (trained[against] > 0).any():
+    if against == "bytes_sent" and (trained.dropna(subset=worst)[against] > 0).any():
         for panel in axes:
             panel.set_xscale("log")
             panel.xaxis.set_major_formatter(EngFormatter("B"))

@@ -29,11 +29,12 @@ class Batch:
 class Batches:
     """Each node passes through its own examples again and again, in a new order each time.
 
-    A pass ends with a short batch if need be. Its order depends on (seed, node, pass) alone, so a node's
-    batches are the same whichever nodes share its process and whichever step a run starts from.
+    A pass ends with a short batch if that has at least `least` examples. Its order depends on (seed, node, pass)
+    alone, so a node's batches are the same whichever nodes share its process and whichever step a run starts from.
     """
 
-    def __init__(self, sizes: Indices, nodes: range, batch_size: int, seed: int) -> None:
+    def __init__(self, sizes: Indices, nodes: range, batch_size: int, seed: int, least: int = 1) -> None:
+        self._least = least
         self._starts = np.concatenate([[0], np.cumsum(sizes)])
         self._batch_size = min(batch_size, int(sizes.max(initial=1)))
         self._keys = node_keys(seed, nodes)
@@ -41,7 +42,9 @@ class Batches:
         self._passes = np.full(len(sizes), -1)
 
     def at(self, step: int) -> Batch:
-        return Batch(step, *_draw(step, self._batch_size, self._keys, self._starts, self._order, self._passes))
+        return Batch(
+            step, *_draw(step, self._batch_size, self._least, self._keys, self._starts, self._order, self._passes)
+        )
 
 
 def node_keys(seed: int, nodes: range) -> Indices:
@@ -60,7 +63,7 @@ def keyed(key: np.uint64, counter: int) -> np.uint64:
 
 @compiled()
 def _draw(
-    step: int, batch_size: int, keys: Indices, starts: Indices, order: Indices, passes: Indices
+    step: int, batch_size: int, least: int, keys: Indices, starts: Indices, order: Indices, passes: Indices
 ) -> tuple[Indices, Indices]:
     positions = np.zeros((len(keys), batch_size), np.int64)
     sizes = np.zeros(len(keys), np.int64)
@@ -68,7 +71,7 @@ def _draw(
         own = order[starts[node] : starts[node + 1]]
         if len(own) == 0:
             continue
-        current, batch = divmod(step, -(-len(own) // batch_size))
+        current, batch = divmod(step, max(1, (len(own) - least) // batch_size + 1))
         if passes[node] != current:
             passes[node] = current
             _fill_shuffled(own, keyed(keys[node], current))

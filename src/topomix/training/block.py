@@ -46,7 +46,11 @@ class Block:
 
         sample, self.classes = try_out(model, self.data, self.losses)
         self.backend = choose_backend(Task(model, self.data, self.losses, keys, sample, PRECISIONS[options.precision]))
-        self.batches = Batches(self.data.sizes, positions, options.batch_size, options.seed)
+        # BatchNorm has no variance to divide by in a batch of one.
+        least = 2 if any(isinstance(layer, nn.BatchNorm1d) for layer in model.module.modules()) else 1
+        if least == 2 and (options.batch_size == 1 or (self.data.sizes == 1).any()):
+            raise TopomixError("BatchNorm needs batches, and so nodes, of at least 2 examples")
+        self.batches = Batches(self.data.sizes, positions, options.batch_size, options.seed, least)
 
 
 def _check_memory(model: FlatModule, nodes: int, options: Options) -> None:

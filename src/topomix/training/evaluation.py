@@ -35,10 +35,11 @@ def make_scorer(
     data = node_data([test] if node_tests is None else node_tests, names, block.model.dtype, block.model.device)
     if node_tests is None and not data.sizes.all():
         raise TopomixError("the test set has no examples")
-    with located("the test set"):
-        try_out(block.model, data, block.losses[: len(names)])
     metrics = {**({"accuracy": accuracy} if block.classes else {}), **(options.metrics or {})}
     measures = {name: one_a_node(name, metric, nodes, block.positions) for name, metric in metrics.items()}
+    with located("the test set"):
+        fullest = int(data.sizes.argmax())
+        try_out(block.model, data, block.losses, {name: own[fullest] for name, own in measures.items()})
     return Scorer(block.backend, data, node_tests is not None, {**measures, "loss": block.losses})
 
 

@@ -14,9 +14,11 @@ from topomix.training.loop import Loop
 from topomix.training.mixing import Planner
 from topomix.training.node_data import ArrayData, NodeData
 from topomix.training.options import Options
+from topomix.training.randomness import own_randomness, seed_torch
 from topomix.training.scoring import Scorer
 
 _STEPS_OF_A_PROCESS = 3
+_PROBED_NODES = 16
 
 
 def fingerprint(block: Block, loop: Loop, scorer: Scorer | None, options: Options) -> dict[str, str]:
@@ -29,6 +31,7 @@ def fingerprint(block: Block, loop: Loop, scorer: Scorer | None, options: Option
         "graph": describe_graph(loop.mixer.planner),
         "data": describe_data(block.data),
         "test data": "none" if scorer is None else describe_data(scorer.test),
+        "what the model and the loss compute": _probe(block),
         "step sizes": digest([loop.step_size(step) for step in steps.tolist()]),
     }
 
@@ -65,7 +68,34 @@ def digest(*parts: Any) -> str:
 def describe_data(data: NodeData) -> str:
     if isinstance(data, ArrayData):
         return digest(data.sizes, data.inputs, data.targets, data.scale, data.offset)
-    return digest(data.sizes)
+    # Datasets may be too large to read, and random, so a few examples stand for them if they repeat.
+    nodes = np.flatnonzero(data.sizes)[:_PROBED_NODES].tolist()
+
+    def sample() -> list[tuple[torch.Tensor, torch.Tensor]]:
+        with own_randomness(torch.device("cpu")):
+            seed_torch(0, torch.device("cpu"))
+            return [data.fetch(node, np.arange(min(3, data.sizes[node]))) for node in nodes]
+
+    first, again = sample(), sample()
+    return digest(
+        data.sizes,
+        *(
+            digest(*part) if digest(*part) == digest(*other) else None
+            for part, other in zip(zip(*first, strict=True), zip(*again, strict=True), strict=True)
+        ),
+    )
+
+
+@torch.no_grad()
+def _probe(block: Block) -> str:
+    """One node's loss on made-up inputs and targets, which tells apart functions of one name."""
+    node, model = int(block.data.sizes.argmax()), block.model
+    with own_randomness(model.device):
+        seed_torch(0, model.device)
+        inputs, targets = block.data.fetch(node, np.arange(3) % block.data.sizes[node])
+        inputs = torch.rand_like(inputs) if inputs.is_floating_point() else torch.zeros_like(inputs)
+        targets = torch.rand_like(targets) if targets.is_floating_point() else torch.zeros_like(targets)
+        return f"{float(block.losses[node](model.module.eval()(inputs), targets)):.4g}"
 
 
 def _describe(value: Any) -> str:

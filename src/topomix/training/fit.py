@@ -1,5 +1,9 @@
 """Checking, before the first step, that a model and its data fit each other."""
 
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,7 +16,9 @@ from topomix.training.objective import Measure
 from topomix.training.randomness import own_randomness
 
 
-def try_out(model: FlatModule, data: NodeData, losses: list[Measure]) -> tuple[Tensor, int]:
+def try_out(
+    model: FlatModule, data: NodeData, losses: list[Measure], metrics: Mapping[str, Measure] | None = None
+) -> tuple[Tensor, int]:
     """Run a few examples through the model. Return their inputs, and the number of classes: 0 if not labelled."""
     node = int(data.sizes.argmax())
     loss = losses[node]
@@ -28,7 +34,9 @@ def try_out(model: FlatModule, data: NodeData, losses: list[Measure]) -> tuple[T
             ) from error
     if not torch.is_tensor(outputs):
         raise TopomixError(f"the model must return one tensor, not a {type(outputs).__name__}")
-    labelled = not targets.is_floating_point() and outputs.ndim == targets.ndim + 1
+    # With several labels an example, only cross-entropy says which axis holds the classes.
+    fits_labels = outputs.ndim > 1 and (*outputs.shape[:1], *outputs.shape[2:]) == targets.shape
+    labelled = not targets.is_floating_point() and fits_labels and (targets.ndim == 1 or loss is cross_entropy)
     if loss is cross_entropy and not labelled and targets.shape != outputs.shape:
         raise TopomixError(
             f"cross-entropy needs whole-number labels, one an output row, but the targets are {targets.dtype} of "
@@ -38,4 +46,14 @@ def try_out(model: FlatModule, data: NodeData, losses: list[Measure]) -> tuple[T
         for label in map(int, data.targets.aminmax()):
             if not 0 <= label < outputs.shape[1]:
                 raise TopomixError(f"there is a label {label}, but the model scores 0 to {outputs.shape[1] - 1}")
+    for name, measure in {"loss": loss, **(metrics or {})}.items():
+        try:
+            # A metric such as AUC may rightly refuse so few examples; shapes that cannot fit fail in PyTorch.
+            with suppress(*(() if name == "loss" else (ValueError,))), warnings.catch_warnings(action="ignore"):
+                float(measure(outputs, targets))
+        except (RuntimeError, TypeError, ValueError, IndexError) as error:
+            raise TopomixError(
+                f"{name} must give one number for outputs of shape {tuple(outputs.shape)} and targets of shape "
+                f"{tuple(targets.shape)}: {error}"
+            ) from error
     return inputs, outputs.shape[1] if labelled else 0

@@ -18,7 +18,12 @@ class FlatModule:
     """
 
     def __init__(self, module: nn.Module) -> None:
-        self.module = deepcopy(module)
+        if any(map(nn.parameter.is_lazy, module.parameters())):
+            raise TopomixError("the model has lazy layers; call it once on an example inside make_model")
+        try:
+            self.module = deepcopy(module)
+        except (RuntimeError, TypeError) as error:
+            raise TopomixError(f"the model must allow copy.deepcopy: {error}") from error
         self.names = list(_trainable(self.module))
         self.parameters = list(_trainable(self.module).values())
         if not self.parameters:
@@ -76,7 +81,10 @@ def seeded(make_model: Callable[[], nn.Module], seed: int) -> nn.Module:
         raise TopomixError("make_model must be a function that builds the model, such as lambda: Net()")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        module = make_model()
+        try:
+            module = make_model()
+        except TypeError as error:
+            raise TopomixError(f"the model's function must take no arguments and return a module: {error}") from error
     if not isinstance(module, nn.Module):
         raise TopomixError(f"make_model must return a torch.nn.Module, not {type(module).__name__}")
     return module

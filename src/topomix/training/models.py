@@ -24,7 +24,7 @@ def mlp(features: int, hidden: Sequence[int], outputs: int) -> nn.Module:
 def gn_lenet(input_shape: Sequence[int] = (3, 32, 32), outputs: int = 10) -> nn.Module:
     """The paper's LeNet with group normalisation: 85,354 parameters for CIFAR-10."""
     if len(input_shape) != 3 or min(input_shape[1:]) < 15:
-        raise TopomixError(f"gn-lenet needs images of at least 15 x 15, not inputs of shape {tuple(input_shape)}")
+        raise TopomixError(f"gn-lenet needs (channels, 15 or more, 15 or more) images, not {tuple(input_shape)}")
     channels, *sides = input_shape
     pooled = math.prod((side - 7) // 8 for side in sides)
     return nn.Sequential(

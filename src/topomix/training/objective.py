@@ -40,6 +40,8 @@ MEASURES: dict[str, Measure] = {
 
 def one_a_node(name: str, measures: Measures, nodes: int, block: range) -> list[Measure]:
     """The measure of each node of `block`."""
+    if isinstance(measures, type):
+        return one_a_node(name, measures(), nodes, block)
     if callable(measures):
         is_plain = type(measures) is torch.nn.CrossEntropyLoss and _has_defaults(measures)
         return [cross_entropy if is_plain else measures] * len(block)

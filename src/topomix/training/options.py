@@ -74,6 +74,10 @@ class Options:
         non_negative("weight decay", self.weight_decay)
         choose("init", self.init, dict.fromkeys(("equal", "independent")))
         choose("precision", self.precision, PRECISIONS)
+        if not hasattr(self.rule, "update") or isinstance(self.rule, type):
+            raise TopomixError(f"rule must be an object such as topomix.training.rules.Adam(), not {self.rule!r}")
+        if not isinstance(self.metrics or {}, Mapping):
+            raise TopomixError("metrics must be a dict from a name to a function")
         self.torch_device()
 
     @property

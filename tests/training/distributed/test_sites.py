@@ -2,6 +2,7 @@ import json
 import signal
 import time
 
+import networkx as nx
 import numpy as np
 import psutil
 import pytest
@@ -149,3 +150,17 @@ def test_privacy_noise_has_its_scale_and_is_drawn_once(tmp_path):
     assert shared_counts(counts, 0.5, tmp_path / "other.json") != noisy
     with pytest.raises(TopomixError, match="spend more privacy"):
         shared_counts(counts, 0.6, record)
+
+
+@pytest.mark.parametrize(("network", "outcome"), [("cycle", "need degree 2"), ("path", "error: no graph can be made")])
+def test_a_repair_that_the_links_hinder_is_one_decision_for_all(cluster, network, outcome):
+    links = list(getattr(nx, f"{network}_graph")(cluster.names).edges)
+    profile = topomix.Profile.from_counts(np.eye(4), cluster.names)
+    topomix.learn(profile, 1 + (network == "path"), links=links).save(cluster.folder / "graph.json")
+    cluster.pace(0.1)
+    for name in cluster.names:
+        cluster.start_site(name, LONG)
+    cluster.wait_for_all(cluster.names, "training with 4 sites")
+    time.sleep(0.5)
+    cluster.signal("s1", signal.SIGKILL)
+    cluster.wait_for_all(["s0", "s2", "s3"], outcome)

@@ -47,7 +47,8 @@ function drawNode(layer, view, node) {
   });
   const [name, degrees] = [view.names[node], (angleOf(view, node) * 180) / Math.PI];
   const flipped = degrees > 90;
-  const transform = `rotate(${degrees}) translate(${RADIUS + size + 4}) rotate(${flipped ? 180 : 0})`;
+  const turn = view.names.length <= 30 ? -degrees : flipped ? 180 : 0;
+  const transform = `rotate(${degrees}) translate(${RADIUS + size + 8}) rotate(${turn})`;
   add(group, "text", { transform, "text-anchor": flipped ? "end" : "start" }, name.length > 9 ? name.slice(0, 8) + "…" : name);
   group.onmouseenter = () => showNode(node);
   group.onmouseleave = () => showNode(pinned);
