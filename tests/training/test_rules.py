@@ -27,7 +27,7 @@ def textbook(name, beta, w, gradient, x, lrs):
         match name:
             case "dsgd":
                 new = w @ (x - lr * v)
-            case "mix-first":
+            case "mix-first" | "overlap":
                 new = w @ x - lr * v
             case "gradient-tracking":
                 new = w @ (x - lr * y)
