@@ -49,8 +49,8 @@ def batch_norm(momentum=0.1):
     return nn.Sequential(nn.Linear(5, 4), nn.BatchNorm1d(4, momentum=momentum), nn.Linear(4, 3))
 
 
-def dropout():
-    return nn.Sequential(nn.Linear(5, 16), nn.Dropout(), nn.Linear(16, 3)).double()
+def dropout(layer=nn.Dropout):
+    return nn.Sequential(nn.Linear(5, 16), layer(), nn.Linear(16, 3)).double()
 
 
 MODELS = {
@@ -87,11 +87,36 @@ def test_gn_lenet_has_the_papers_size():
     assert sum(parameter.numel() for parameter in gn_lenet().parameters()) == 85_354
 
 
-def test_dropout_follows_the_seed_and_differs_between_nodes():
+@pytest.mark.parametrize("layer", [nn.Dropout, nn.AlphaDropout])
+def test_dropout_follows_the_seed_and_differs_between_nodes(layer):
     same_data = labelled_nodes([1]) * 3
-    first, again = (simulate(dropout, same_data, np.eye(3), epochs=1).parameters for _ in range(2))
+    first, again = (simulate(lambda: dropout(layer), same_data, np.eye(3), epochs=1).parameters for _ in range(2))
     assert torch.equal(first, again)
     assert not torch.allclose(first[0], first[1])
+
+
+@pytest.mark.parametrize("probability", [0, 0.3, 1])
+def test_dropout_keeps_its_share_rescales_it_and_rests_in_scoring(probability):
+    def make_model():
+        model = nn.Sequential(nn.Dropout(probability), nn.Linear(4000, 1, bias=False)).double()
+        nn.init.zeros_(model[1].weight)
+        return model
+
+    example, total = (torch.ones(1, 4000), torch.zeros(1, 1)), lambda outputs, _: outputs.sum()
+    run = simulate(make_model, [example], [[1]], test=example, loss=total, lr=1, epochs=2)
+    times_kept = -run.parameters[0].numpy() * (1 - probability or 1)
+    np.testing.assert_allclose(times_kept, times_kept.round(), atol=1e-12)
+    shares = np.bincount(times_kept.round().astype(int), minlength=3) / 4000
+    assert shares == pytest.approx(
+        [probability**2, 2 * probability * (1 - probability), (1 - probability) ** 2], abs=0.03
+    )
+    assert run.history.loss_mean.iloc[-1] == pytest.approx(run.parameters.sum().item())
+
+
+def test_a_nodes_dropout_does_not_depend_on_the_other_nodes():
+    node, small, large = labelled_nodes([3, 2, 9])
+    first, second = (simulate(dropout, [node, other], np.eye(2), epochs=2).parameters[0] for other in (small, large))
+    torch.testing.assert_close(first, second)
 
 
 def test_dropout_and_a_random_graph_resume_bit_for_bit(interrupted):

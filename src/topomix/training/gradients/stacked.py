@@ -1,13 +1,18 @@
 """Multilayer perceptrons, several nodes at a time through batched products."""
 
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from topomix.arrays import Indices
-from topomix.training.batches import Batch
+from topomix.arrays import Floats, Indices
+from topomix.training.batches import Batch, keyed
+from topomix.training.compiled import compiled
 from topomix.training.gradients.task import Task
-from topomix.training.gradients.tracing import Activation, Chain
+from topomix.training.gradients.tracing import Activation, Chain, Dropout
 from topomix.training.node_data import ArrayData
 from topomix.training.objective import shared
 
@@ -23,17 +28,15 @@ class Stacked:
     def gradients(self, parameters: Tensor, buffers: Tensor, batch: Batch) -> Tensor:
         width = max(1, int(batch.sizes.max()))
         rows = (self._data.starts[:, None] + batch.positions[:, :width]).clip(max=len(self._data.inputs) - 1)
-        count = max(
-            2,
-            VALUES_A_CHUNK[parameters.device.type] // (width * self._data.inputs[0].numel() + 2 * self._task.model.size)
-            & ~1,
-        )
+        values_a_node = width * self._data.inputs[0].numel() + 2 * self._task.model.size
+        count = max(2, VALUES_A_CHUNK[parameters.device.type] // values_a_node & ~1)
         for start in range(0, len(rows), count):
             chunk = slice(start, start + count)
             inputs, targets = self._data.gather(rows[chunk].ravel())
             tensors = [view.requires_grad_() for view in self._task.model.views(parameters[chunk])]
+            drop = partial(_drop, self._task.keys[chunk], batch.step)
             with torch.enable_grad():
-                outputs = self._task.forward(self._forward, tensors, inputs.view(*rows[chunk].shape, -1))
+                outputs = self._task.forward(self._forward, tensors, inputs.view(*rows[chunk].shape, -1), drop)
                 loss = self._total_loss(outputs, targets.unflatten(0, rows[chunk].shape), batch.sizes[chunk], start)
             for view, part in zip(
                 self._task.model.views(self._gradients[chunk]), torch.autograd.grad(loss, tensors), strict=True
@@ -53,11 +56,14 @@ class Stacked:
         nodes = zip(self._task.losses[first:], outputs.contiguous(), targets, sizes, strict=False)
         return sum((loss(own[:size], wanted[:size]) for loss, own, wanted, size in nodes if size), 0 * outputs.sum())
 
-    def _forward(self, tensors: list[Tensor], inputs: Tensor) -> Tensor:
+    def _forward(self, tensors: list[Tensor], inputs: Tensor, drop: Callable[..., Tensor] | None = None) -> Tensor:
         """From (nodes, examples, features), or (examples, features) for all, to (nodes, examples, outputs)."""
         # Examples run along the last axis, so that work across a few classes is still vectorised.
         values = inputs.mT
-        for link in self._chain:
+        for position, link in enumerate(self._chain):
+            if isinstance(link, Dropout):
+                values = drop(position, link.probability, values) if drop else values
+                continue
             if isinstance(link, Activation):
                 values = link.function(values, **link.options)
                 continue
@@ -69,3 +75,22 @@ class Stacked:
             if link.bias is not None:
                 values += tensors[link.bias][..., None]
         return values.mT
+
+
+def _drop(keys: Indices, step: int, layer: int, probability: float, values: Tensor) -> Tensor:
+    """Dropout on (nodes, features, examples) values."""
+    kept = torch.from_numpy(_kept(keys, step, layer, probability, *values.shape[1:])).to(values)
+    return values * kept.div_(1 - probability or 1)
+
+
+@compiled()
+def _kept(keys: Indices, step: int, layer: int, probability: float, features: int, examples: int) -> Floats:
+    """1 or 0 for each value. It does not depend on `examples`, which the other nodes of a process can change."""
+    kept, threshold = np.empty((len(keys), features, examples), np.float32), np.int64(probability * 2.0**53)
+    for node in range(len(keys)):
+        own = keyed(keyed(~keys[node], step), layer)
+        for feature in range(features):
+            stream = keyed(own, feature)
+            for example in range(examples):
+                kept[node, feature, example] = np.int64(keyed(stream, example) >> np.uint64(11)) >= threshold
+    return kept

@@ -1,4 +1,4 @@
-"""Recognising a model that is a plain chain of linear layers and activations, however it was written."""
+"""Recognising a model that is a plain chain of linear layers, activations and dropout, however it was written."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,14 @@ class Activation:
     options: dict[str, Any]
 
 
-Chain: TypeAlias = list[Linear | Activation]
+@dataclass(frozen=True)
+class Dropout:
+    """Acts in training only."""
+
+    probability: float
+
+
+Chain: TypeAlias = list[Linear | Activation | Dropout]
 
 
 def trace_chain(model: FlatModule, sample: Tensor) -> Chain | None:
@@ -54,10 +61,11 @@ def trace_chain(model: FlatModule, sample: Tensor) -> Chain | None:
         if not recorder.intact or outputs is not recorder.latest:
             return None
         chains.append(recorder.chain)
-    chain = chains[0]
+    scoring, chain = chains
     used = [index for link in chain if isinstance(link, Linear) for index in (link.weight, link.bias)]
     each_once = [index for index in used if index is not None] == list(range(len(model.parameters)))
-    return chain if chain == chains[1] and each_once and isinstance(chain[0], Linear) else None
+    alike = scoring == [link for link in chain if not isinstance(link, Dropout)]
+    return chain if alike and each_once and isinstance(scoring[0], Linear) else None
 
 
 class _Recorder(TorchFunctionMode):
@@ -84,6 +92,8 @@ class _Recorder(TorchFunctionMode):
             self.chain.append(Linear(weight, None if args[2] is None else bias))
         elif function in _ACTIVATIONS and len(args) == 1:
             self.chain.append(Activation(function, {k: v for k, v in options.items() if k != "inplace"}))
+        elif function is functional.dropout and len(args) == 1:
+            self.chain += [Dropout(options["p"])] if options["training"] and options["p"] else []
         else:
             return function in _RESHAPES
         return True
