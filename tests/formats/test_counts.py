@@ -128,6 +128,7 @@ SAVERS = {
     "columns.parquet": lambda table, path: table.reset_index().to_parquet(path),
     "index.json.gz": lambda table, path: table.to_json(path, orient="index"),
     "split.json": lambda table, path: table.to_json(path, orient="split"),
+    "columns.json": lambda table, path: table.reset_index().to_json(path),
     "records.json": lambda table, path: table.reset_index().to_json(path, orient="records"),
     "long.parquet": lambda table, path: table.stack().reset_index(name="count").to_parquet(path),
     "t.npy": lambda table, path: np.save(path, table),

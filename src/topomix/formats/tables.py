@@ -131,9 +131,19 @@ def _json(file: IO[bytes], check: _Check) -> pd.DataFrame:
             raise TopomixError("a JSON table maps each node to its counts, or lists one record or row a node")
         if any(isinstance(cell, list | dict) for cell in table.to_numpy().flat):
             raise TopomixError("a JSON table's cells must be numbers or text, not lists or objects")
+    if names is not None and _has_row_of_names(table):
+        return table.T.set_axis(names, axis=1).reset_index(drop=True)
     if names is not None:
         table.insert(0, "" if "node" in table else "node", pd.Series(names, dtype=object))
     return table
+
+
+def _has_row_of_names(table: pd.DataFrame) -> bool:
+    """pandas saves a table column by column, which numbered cells and a column of names among numbers give away."""
+    if table.shape[1] < 2 or not all(isinstance(title, str) and title.isdigit() for title in table.columns):
+        return False
+    texts = [row for row in table.to_numpy() if all(isinstance(cell, str) and cell for cell in row)]
+    return len(texts) < len(table) and any(len(set(row)) == len(row) for row in texts)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
