@@ -1,7 +1,7 @@
 """Online topologies and defences on MNIST: python -m benchmarks.beyond_labels MNIST_FOLDER PART [MODEL] [SEEDS]
 
 The parts are online, rotate, swap, attacks, defenses, no-attack and cost. Each prints the mean and the worst
-honest node's accuracy at epoch 100, with the paper's settings.
+honest node's accuracy at epoch 100, with the paper's settings unless it says otherwise.
 """
 
 import sys
@@ -18,14 +18,14 @@ from topomix.training.models import model_factory
 from topomix.training.sketch import sketch
 
 RIVALS = ("epidemic:2", "stl-fw:2", "online:2", "epidemic:5", "stl-fw:5", "online:5", "complete")
+UNLABELLED = (*RIVALS, "drift:2+profile:features")
 AUDITED = ("stl-fw:10", "stl-fw:10+defense:audit")
 OTHER_DEFENSES = ("stl-fw:10+defense:clipping", "stl-fw:10+defense:trimmed-mean", "epidemic:10", "complete")
 PARTS = {
     "online": {"shards:2": {"topologies": (*RIVALS, "online:2+every:10", "stl-fw:2+profile:gradients")}},
-    **{
-        name: {f"{name}:4": {"split": f"{name}:4", "topologies": (*RIVALS, "drift:2+profile:features")}}
-        for name in ("rotate", "swap")
-    },
+    "rotate": {"rotate:4": {"split": "rotate:4", "topologies": UNLABELLED}},
+    # With this much label noise, the paper's step size makes even the complete graph oscillate.
+    "swap": {f"swap:4, lr {lr}": {"split": "swap:4", "lr": lr, "topologies": UNLABELLED} for lr in (0.05, 0.1)},
     "attacks": {attack: {"attack": attack, "topologies": AUDITED} for attack in ATTACKS},
     "defenses": {attack: {"attack": attack, "topologies": OTHER_DEFENSES} for attack in ATTACKS},
     "no-attack": {scheme: {"split": scheme, "topologies": AUDITED} for scheme in ("shards:2", "dirichlet:0.1", "iid")},

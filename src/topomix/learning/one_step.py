@@ -20,25 +20,33 @@ def cancelling_senders(rows: Floats, degree: int, links: Matrix | None, rng: np.
     order = rng.permutation(n)
     gram = offsets @ offsets[order].T if links is None and n <= EXACT_NODES else None
 
-    def choose(others: Indices, emphasis: Floats) -> Indices:
-        """Minimise Σ emphasis_i · ‖offset_i + those of its `others` + that of its new sender‖²."""
-        # More than any choice of edges can gain, so that an edge is used twice only for want of another.
-        penalty = 4 * (degree + 1) * emphasis.max() * (lengths.max() or 1)
+    def choose(others: Indices, current: Indices | None = None) -> Indices:
+        """Minimise Σ ‖offset_i + those of its senders‖², or the sixth powers when replacing `current` senders."""
         if gram is not None:
-            dense = (gram + gram[others].sum(axis=0) + lengths[order] / 2) * emphasis[:, None]
-            dense[nodes, np.argsort(order)[np.vstack([nodes, others])]] += penalty
+            dense = 2 * (gram + gram[others].sum(axis=0)) + lengths[order]
+            if current is not None:
+                dense += np.square(left_by(others)).sum(axis=1, keepdims=True)
+                dense *= np.square(dense)
+            # So dear that an edge is used twice only for want of another.
+            dense[nodes, np.argsort(order)[np.vstack([nodes, others])]] += 4 * (np.abs(dense).max() or 1)
             chosen: Indices = order[solve_dense(dense)]
             return chosen
-        mixed = np.column_stack([offsets + sum(offsets[layer] for layer in others), np.ones(n)]) * emphasis[:, None]
-        cost = Cost(mixed, np.column_stack([offsets, lengths / 2]), penalty * (layered_matrix(others) > 0))
+        # A cost of low rank cannot be raised to a power, so weights on the receivers stand in for that.
+        left = left_by(others)
+        emphasis = np.ones(n) if current is None else np.linalg.norm(left + offsets[current], axis=1) + 1e-6
+        penalty = 4 * (degree + 1) * emphasis.max() * (lengths.max() or 1)
+        receivers = np.column_stack([left, np.ones(n)]) * emphasis[:, None]
+        cost = Cost(receivers, np.column_stack([offsets, lengths / 2]), penalty * (layered_matrix(others) > 0))
         return assign(cost, block_size(n, 1), rng) if links is None else assign_within(cost, links)
 
+    def left_by(layers: Indices) -> Floats:
+        left: Floats = sum((offsets[layer] for layer in layers), offsets)
+        return left
+
     for done in range(degree):
-        senders[done] = choose(senders[:done], np.ones(n))
+        senders[done] = choose(senders[:done])
     if degree > 1:
-        senders[0] = choose(
-            senders[1:], np.linalg.norm(offsets + sum(offsets[layer] for layer in senders), axis=1) + 1e-6
-        )
+        senders[0] = choose(senders[1:], senders[0])
     return senders
 
 
