@@ -26,14 +26,10 @@ def main():
             return network.start(host, command, cwd=folder, env=environment, stdout=log, stderr=log)
 
         start(SITES, "rendezvous", f"rendezvous --listen {rendezvous}")
-        common = f"--rendezvous {rendezvous} --graph graph.json --classes 10 --test test.npz --epochs 300"
+        common = f"--rendezvous {rendezvous} --graph graph.json --classes 10 --test test.npz --epochs 1000"
         common += f" --model tests.sites:Paced --timeout {TIMEOUT}"
         sites = [
-            start(
-                k,
-                name,
-                f"train --data {name}.npz --node {name} --listen {network.address(k)} {common}",
-            )
+            start(k, name, f"train --data {name}.npz --node {name} --listen {network.address(k)} {common}")
             for k, name in enumerate(cluster.names)
         ]
         cluster.wait_for_all(cluster.names, f"training with {SITES} sites")
@@ -41,7 +37,7 @@ def main():
             ("from everything", [0, 1], [2, 3, 4, 5, SITES]),
             ("from its peers only", [3], [2, 4, 5]),
         ):
-            time.sleep(4)
+            time.sleep(10)
             marks, begun = cluster.marks(), time.monotonic()
             network.cut(cut_off, rest)
             staying, lost = [f"s{k}" for k in rest if k < SITES], ", ".join(f"'s{k}'" for k in cut_off)

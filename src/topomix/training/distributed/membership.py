@@ -13,6 +13,7 @@ import torch.distributed as dist
 
 from topomix.errors import PeerLostError, TopomixError
 from topomix.training.distributed.heartbeats import Heartbeats, Peer
+from topomix.training.distributed.probes import Probes
 from topomix.training.distributed.rendezvous import Address, connect
 from topomix.training.distributed.screening import Screened
 from topomix.training.distributed.views import GRACE_SECONDS, Census, View
@@ -36,6 +37,8 @@ class Membership:
         self._link: tuple[Any, Screened] | None = None
         self._stuck: tuple[tuple[int, int] | None, float] = None, 0.0
         self._lock = threading.RLock()
+        self._probes = Probes(listen)
+        hello = {**hello, "address": str(self._probes.address)}
         self._heart = Heartbeats(address, hello, self._status, self._review, self._fail, timeout, wait)
 
     def __enter__(self) -> Self:
@@ -45,6 +48,7 @@ class Membership:
     def __exit__(self, kind: object, *_: object) -> None:
         self._said["left"] = "finished" if kind is None else "stopped"
         self._heart.stop()
+        self._probes.close()
         self._hang_up()
 
     @property
@@ -56,6 +60,8 @@ class Membership:
         with self._lock:
             suspect = None if lost is None or self._interrupted else self.view.members[lost]
             self._said |= {"step": step, "suspects": suspect, "unreachable": self._unreachable(self._timeout / 2)}
+            self._said["unconnected"] = bool(self.view.members) and self._link is None and not self._interrupted
+            self._probes.forget()
             self._waiting_since = self._heart.clock
             self._hang_up()
         self._heart.beat_now()
@@ -114,6 +120,7 @@ class Membership:
                 **self._said,
                 "wants": latest.generation + 1 if is_waiting else None,
                 "exchange": exchange,
+                "unanswered": self._probes.unanswered(),
                 "sites": self.sites,
             }
 
@@ -139,6 +146,8 @@ class Membership:
     def _proposal(self, me: Peer, out_of_time: bool) -> View | None:
         census = self.census
         if me in census.survivors():
+            if census.doubts_links():
+                self._probes.begin({peer.id: peer.hello["address"] for peer in census.survivors() if peer is not me})
             return census.successor()
         if census.survivors():
             if objection := census.objection(me):

@@ -78,6 +78,11 @@ class Census:
         lost = any(self.is_gone(peer) and peer.beat.get("left") != "finished" for peer in self.members())
         return lost or any(map(self.is_ready, self.members())) or any(map(self.is_welcome, self.applicants()))
 
+    def doubts_links(self) -> bool:
+        """Whether every site must probe the others before the next view is settled."""
+        waiting = filter(self.is_ready, self.survivors())
+        return any(peer.beat.get("unreachable") or peer.beat.get("unconnected") for peer in waiting)
+
     def is_welcome(self, applicant: Peer) -> bool:
         return self.objection(applicant) is None
 
@@ -93,11 +98,17 @@ class Census:
         survivors = self.survivors()
         if not all(map(self.is_ready, survivors)):
             return None
+        if self.doubts_links() and any(peer.beat.get("unanswered") is None for peer in survivors):
+            return None
         silent = [peer for peer in self.members() if peer not in survivors and not peer.beat.get("left")]
         if len(survivors) < len(silent):
             raise TopomixError(f"this site is in a minority: it has lost site {some_of(peer.name for peer in silent)}")
         refused = dict.fromkeys(_unreachable(survivors), "this site reaches the rendezvous, but not its peers")
         staying = [peer for peer in survivors if peer.id not in refused]
+        if refused and (2 * len(staying) < len(survivors) + len(silent) or not any(p.beat["step"] for p in staying)):
+            names = some_of(peer.name for peer in survivors if peer.id in refused)
+            problem = f"site {names} reaches the rendezvous but not its peers; check --listen and any firewall"
+            return View(self.view.generation + 1, refused=dict.fromkeys((peer.id for peer in survivors), problem))
         joining = [peer for peer in self.applicants() if self.is_welcome(peer)]
         # A member that has not yet taken its neighbours' model is still a newcomer.
         behind = [peer for peer in staying if peer.id in self.view.newcomers and peer.beat["step"] < self.view.step]
@@ -138,7 +149,12 @@ class Census:
 def _unreachable(sites: list[Peer]) -> list[str]:
     """Few sites to leave out, such that none of the rest has said that it cannot reach another."""
     ids = {peer.id for peer in sites}
-    broken = [(peer.beat["unreachable"], peer.id) for peer in sites if peer.beat.get("unreachable") in ids]
+    broken = [
+        (other, peer.id)
+        for peer in sites
+        for other in (peer.beat.get("unreachable"), *(peer.beat.get("unanswered") or ()))
+        if other in ids
+    ]
     left_out = []
     while broken:
         left_out.append(Counter(id for link in broken for id in link).most_common(1)[0][0])
