@@ -38,10 +38,10 @@ def choose_backend(task: Task) -> Backend:
     fits_kernel = on_cpu and model.dtype in (torch.float32, torch.float64) and task.sample[0].numel() >= LANES
     if chain and is_softmax and fits_kernel:
         return SoftmaxRegression(task, data, chain)
-    # On the CPU, batching nodes only saves the interpreter's time, and costs a heavy model its place in the cache.
-    if on_cpu and is_heavy(model):
-        return PerNode(task)
     if chain:
         return Stacked(task, data, chain)
+    # On the CPU, `vmap` only saves the interpreter's time, and costs a heavy model its place in the cache.
+    if on_cpu and is_heavy(model):
+        return PerNode(task)
     vectorised = Vectorised(task, data)
     return vectorised if vectorised.works() else PerNode(task)
