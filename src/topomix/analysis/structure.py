@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import repeat
 from operator import add
 
 import numpy as np
@@ -42,9 +43,9 @@ def is_undirected(cycle: Sequence[Matrix]) -> bool:
 
 def named_edges(graph: Topology) -> set[tuple[int, str, str]]:
     """Every (step, sender, receiver) of one cycle."""
-    return {
-        (step, graph.nodes[sender], graph.nodes[receiver])
-        for step, matrix in enumerate(graph.cycle())
-        for receiver, sender in np.transpose(matrix.nonzero()).tolist()
-        if receiver != sender
-    }
+    names, edges = np.array(graph.nodes, dtype=object), set[tuple[int, str, str]]()
+    for step, matrix in enumerate(graph.cycle()):
+        receivers, senders = matrix.nonzero()
+        apart = receivers != senders
+        edges.update(zip(repeat(step), names[senders[apart]], names[receivers[apart]], strict=False))
+    return edges

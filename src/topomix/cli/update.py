@@ -45,6 +45,7 @@ def update(
         profile = profile.without(set(remove or ()))
     before, after = named_edges(old), named_edges(new)
     left, joined = len({*old.nodes} - {*new.nodes}), len({*new.nodes} - {*old.nodes})
-    say(f"Nodes: {left:,} left, {joined:,} joined. Edges: {len(before & after):,} kept, {len(after - before):,} new.")
+    added = len(after - before)
+    say(f"Nodes: {left:,} left, {joined:,} joined. Edges: {len(after) - added:,} kept, {added:,} new.")
     show_measures("new graph", *measure(new, profile, None))
     say(f"Saved {output}.")

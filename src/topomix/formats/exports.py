@@ -103,7 +103,7 @@ def _edges(graph: Topology, path: Path) -> None:
 
 
 def _sites(graph: Topology, folder: Path) -> None:
-    cycle = [(matrix, matrix.T.tocsr()) for matrix in graph.cycle()]
+    cycle = [(matrix, matrix.T.tocsr(), matrix.diagonal().tolist()) for matrix in graph.cycle()]
 
     def others(matrix: Matrix, node: int) -> dict[str, float]:
         row = slice(*matrix.indptr[node : node + 2])
@@ -115,12 +115,8 @@ def _sites(graph: Topology, folder: Path) -> None:
     earlier = {path for path in folder.glob("[0-9]*-*.json") if path.read_bytes().startswith(b'{\n  "node": ')}
     for node, name in enumerate(graph.nodes):
         steps = [
-            {
-                "own_weight": float(w[node, node]),
-                "senders": others(w, node),
-                "receivers": list(others(transposed, node)),
-            }
-            for w, transposed in cycle
+            {"own_weight": own[node], "senders": others(w, node), "receivers": list(others(transposed, node))}
+            for w, transposed, own in cycle
         ]
         # The number keeps names apart that differ only in case, or only past the cut.
         text = json.dumps({"node": name, "steps": steps}, indent=2, ensure_ascii=False)

@@ -72,6 +72,8 @@ def assign(cost: Cost, size: int, rng: np.random.Generator, *, from_identity: bo
 def assign_within(cost: Cost, allowed: Matrix) -> Indices:
     """The cheapest permutation that uses only `allowed` entries and the diagonal."""
     pattern = (allowed + eye_array(allowed.shape[0], dtype=allowed.dtype)).tocsr()
+    # SciPy first looks for any full matching. In sorted rows it finds the diagonal; in others it can take for ever.
+    pattern.sort_indices()
     rows, columns = pattern.tocoo().coords
     values = row_products(cost.receivers, rows, cost.senders, columns) + cost.extra[rows, columns]
     values -= np.minimum.reduceat(values, pattern.indptr[:-1])[rows]
