@@ -176,3 +176,14 @@ def test_one_name_to_remove_is_not_read_letter_by_letter():
 
 def test_a_sweep_skips_degrees_that_the_links_rule_out():
     assert sweep(np.eye(5), links=nx.star_graph(4)).table.index.tolist() == [4]
+
+
+@pytest.mark.parametrize("with_costs", [False, True])
+def test_a_large_undirected_graph_within_links_beats_a_random_one_on_the_same_links(with_costs):
+    rng, counts = np.random.default_rng(0), dirichlet_counts(1000, seed=3)
+    rival = random_undirected(1000, 3)
+    both = rival.matrix() + random_undirected(1000, 8, seed=1).matrix()
+    links = [(a, b, rng.random())[: 2 + with_costs] for a, b in np.transpose(both.nonzero()).tolist() if a < b]
+    graph = learn(counts, 3, undirected=True, links=links)
+    assert graph.matrix().nnz > 3.9 * 1000
+    assert analyze(graph, counts).drift < analyze(rival, counts).drift

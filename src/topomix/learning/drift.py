@@ -8,7 +8,7 @@ from topomix.analysis.drift import drift
 from topomix.arrays import Mask, Matrix
 from topomix.learning.edges import Edges
 from topomix.learning.frank_wolfe import stl_fw_edges
-from topomix.learning.objective import drift_objective
+from topomix.learning.objective import DENSE_NODES, drift_objective
 from topomix.learning.problem import Problem
 from topomix.learning.refit import refit
 from topomix.learning.rewire import Rewiring
@@ -44,5 +44,8 @@ def polish(
     rounds = effort + (2 + effort // 25) * problem.degree
     if problem.constraints.undirected or problem.constraints.links is not None:
         rounds *= 3
+    if problem.is_free_ring and edges.n > DENSE_NODES and movable is None:
+        # The discounted objective cannot see far enough along a long ring, and would spoil its order.
+        rounds = 0
     edges = rewiring.improve(edges, objective, rounds, movable=movable, progress=part_of(progress, 0, 2))
     return refit(edges.matrix(), objective, min(effort, 40), edges.undirected, part_of(progress, 1, 2))

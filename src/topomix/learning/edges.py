@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from topomix.arrays import Floats, Indices, Matrix
+from topomix.arrays import Floats, Indices, Mask, Matrix
 from topomix.graphs.weights import mixing_matrix
 
 
@@ -54,3 +54,11 @@ class Edges:
         matrix = mixing_matrix(self.n, ends, ends[::-1], self.weights)
         matrix.eliminate_zeros()
         return matrix
+
+
+def disjoint(ends: Indices, n: int) -> Mask:
+    """Which rows of nodes come last at each of their nodes. No two of those share a node."""
+    last, rows = np.full(n, -1), np.arange(len(ends))[:, None]
+    last[ends] = rows
+    chosen: Mask = (last[ends] == rows).all(axis=1)
+    return chosen

@@ -95,10 +95,14 @@ class _Iterative:
 
     def __init__(self, deviations: Floats, lam: float) -> None:
         self.deviations, self.lam = deviations.astype(np.float32), lam
-        self._sent, self._blame = self.deviations, np.zeros_like(self.deviations)
+        self._sent: Floats | None = None
+        self._blame = np.zeros_like(self.deviations)
 
     def evaluate(self, matrix: Matrix) -> tuple[float, Callable[[], Gradient]]:
         discounted = (_DISCOUNT * matrix).astype(np.float32)
+        if self._sent is None:
+            # A first sum that stopped short would rise with every later one, and make every move look bad.
+            self._sent = _series(discounted, self.deviations, self.deviations, 10 * _MOST_SWEEPS, 1e-7)[0]
         sent, offsets = _series(discounted, self.deviations, self._sent)
 
         def gradient() -> Gradient:
@@ -108,11 +112,13 @@ class _Iterative:
         return squared_norm(offsets.astype(np.float64)) + self.lam * squared_norm(matrix.data), gradient
 
 
-def _series(matrix: Matrix, source: Floats, guess: Floats) -> tuple[Floats, Floats]:
+def _series(
+    matrix: Matrix, source: Floats, guess: Floats, sweeps: int = _MOST_SWEEPS, tolerance: float = 1e-4
+) -> tuple[Floats, Floats]:
     """Y = source + matrix @ Y, and that product."""
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(sweeps):
         product = matrix @ guess
         change, guess = guess, product + source
-        if squared_norm(change - guess) <= 1e-4 * squared_norm(product):
+        if squared_norm(change - guess) <= tolerance * squared_norm(product):
             break
     return guess, product

@@ -31,6 +31,11 @@ class Problem:
     def degree(self) -> int:
         return int(self.constraints.budgets.max())
 
+    @property
+    def is_free_ring(self) -> bool:
+        """Whether the budgets allow only a ring, and the links any ring."""
+        return self.constraints.links is None and self.period * self.degree <= 1 + self.constraints.undirected
+
     @cached_property
     def components(self) -> Floats:
         """C in few columns."""

@@ -10,7 +10,7 @@ from topomix.arrays import Floats, Indices, Mask, Matrix, row_products
 from topomix.learning.assignment import Cost, assign, assign_within, block_size
 from topomix.learning.connect import connect
 from topomix.learning.constraints import Constraints
-from topomix.learning.edges import Edges
+from topomix.learning.edges import Edges, disjoint
 from topomix.learning.objective import Gradient, Objective
 from topomix.progress import Progress, silent
 
@@ -66,9 +66,8 @@ class Rewiring:
     def _some_of(self, edges: Edges, movable: Mask | None) -> Indices:
         """At most one edge a node: the damping cannot see two changes at one node add up."""
         order = self.rng.permutation(len(edges.senders) if movable is None else np.flatnonzero(movable))
-        last, ends = np.full(edges.n, -1), [edges.receivers[order], edges.senders[order]][: 1 + edges.undirected]
-        last[np.column_stack(ends)] = order[:, None]
-        chosen: Indices = order[(last[ends] == order).all(axis=0)]
+        ends = [edges.receivers[order], edges.senders[order]][: 1 + edges.undirected]
+        chosen: Indices = order[disjoint(np.column_stack(ends), edges.n)]
         return chosen
 
     def _propose(self, edges: Edges, gradient: Gradient, lam: float, price: float, chosen: Indices) -> Edges | None:

@@ -4,13 +4,13 @@ from dataclasses import replace
 from itertools import count
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, triu
 from scipy.sparse.csgraph import breadth_first_order
 
 from topomix.arrays import Indices
 from topomix.errors import TopomixError
 from topomix.learning.constraints import Constraints
-from topomix.learning.edges import Edges
+from topomix.learning.edges import Edges, disjoint
 from topomix.learning.problem import Problem
 from topomix.learning.ring_order import ring_order
 from topomix.learning.skeleton import spanning_tree, tour
@@ -40,6 +40,8 @@ def connected_start(problem: Problem, weight: float, first: Indices = NO_PAIRS) 
 
 def fill(edges: Edges, constraints: Constraints, weight: float, rng: np.random.Generator) -> Edges:
     """Append edges that take up the rest of every budget. Those that the links forbid are left spare."""
+    if edges.undirected and constraints.links is not None:
+        edges = _with_more_links(edges, constraints, weight, rng)
     nodes = np.arange(edges.n)
     received, sent = (np.bincount(ends, minlength=edges.n) for ends in (edges.receivers, edges.senders))
     if edges.undirected:
@@ -51,14 +53,30 @@ def fill(edges: Edges, constraints: Constraints, weight: float, rng: np.random.G
     return edges.plus(receivers, senders, weight * constraints.allows(receivers, senders))
 
 
+def _with_more_links(edges: Edges, constraints: Constraints, weight: float, rng: np.random.Generator) -> Edges:
+    """Add random links for as long as any has room at both ends. Those that cost much are left to the search."""
+    unused = triu(constraints.links, 1, "csr") > (edges.matrix() > 0)
+    if constraints.costs is not None:
+        unused = unused > (constraints.costs > 1)
+    pairs = rng.permutation(np.transpose(unused.nonzero()))
+    while True:
+        room = constraints.budgets > np.bincount(np.concatenate([edges.receivers, edges.senders]), minlength=edges.n)
+        pairs = pairs[room[pairs].all(axis=1)]
+        if len(pairs) == 0:
+            return edges
+        taken = disjoint(pairs, edges.n)
+        edges, pairs = edges.plus(pairs[taken, 0], pairs[taken, 1], weight), pairs[~taken]
+
+
 def _skeleton(problem: Problem, weight: float, first: Indices) -> list[Edges] | None:
     constraints, period, rng = problem.constraints, problem.period, np.random.default_rng(problem.seed)
     budgets, links = constraints.budgets, constraints.links
     empty = Edges.none(len(budgets), constraints.undirected)
 
     def some_order() -> Indices:
-        is_ring = period * problem.degree <= 1 + constraints.undirected
-        return ring_order(problem.components, constraints.undirected, rng) if is_ring else rng.permutation(empty.n)
+        if problem.is_free_ring:
+            return ring_order(problem.components, constraints.undirected, rng)
+        return rng.permutation(empty.n)
 
     if links is None and not constraints.undirected:
         return [empty.plus(*_cycle(some_order()), weight) for _ in range(period)]
