@@ -187,3 +187,13 @@ def test_a_large_undirected_graph_within_links_beats_a_random_one_on_the_same_li
     graph = learn(counts, 3, undirected=True, links=links)
     assert graph.matrix().nnz > 3.9 * 1000
     assert analyze(graph, counts).drift < analyze(rival, counts).drift
+
+
+@pytest.mark.parametrize("options", [{}, {"undirected": True}, {"method": "schedule", "period": 4}])
+def test_a_large_budget_for_one_node_does_not_slow_the_others(options):
+    counts = dirichlet_counts(300, seed=4)
+    plain, with_hub = (learn(counts, 3, budgets=budgets, **options) for budgets in (None, {"0": 60}))
+    changed = update(with_hub, counts, remove=[7])
+    most = 1.5 * analyze(plain, counts).drift
+    assert analyze(with_hub, counts).drift < most
+    assert analyze(changed, Profile.from_counts(counts).without({"7"})).drift < most

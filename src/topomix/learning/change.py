@@ -23,7 +23,7 @@ from topomix.learning.edges import Edges
 from topomix.learning.entry import solve
 from topomix.learning.problem import Problem
 from topomix.learning.schedule import peer_problem, plan
-from topomix.learning.start import connected_start, fill
+from topomix.learning.start import connected_start, fill, levelled
 from topomix.profile import Profile
 from topomix.progress import Progress, silent
 from topomix.topology import Topology
@@ -99,6 +99,7 @@ def _carry_over(old: list[Matrix], places: Indices, problem: Problem, progress: 
     if problem.max_peers is not None:
         peers = _carry_over([union(old) + union(old).T], places, peer_problem(problem, problem.max_peers))[0]
         problem = replace(problem, constraints=problem.constraints.within(peers), max_peers=None)
+    problem = levelled(problem, least=max(int(degrees(matrix).max()) for matrix in old))
     constraints, rewiring = problem.constraints, problem.rewiring()
     n, weight, rng = len(constraints.budgets), rewiring.weight, rewiring.rng
     joining = np.setdiff1d(np.arange(n), places)

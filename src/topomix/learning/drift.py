@@ -12,13 +12,14 @@ from topomix.learning.objective import DENSE_NODES, drift_objective
 from topomix.learning.problem import Problem
 from topomix.learning.refit import refit
 from topomix.learning.rewire import Rewiring
-from topomix.learning.start import connected_start, fill
+from topomix.learning.start import connected_start, fill, levelled
 from topomix.progress import Progress, part_of, silent
 
 _NODE_ROUNDS = 400_000
 
 
 def least_drift(problem: Problem, progress: Progress = silent) -> list[Matrix]:
+    problem = levelled(problem)
     constraints, rewiring = problem.constraints, problem.rewiring()
     if constraints.undirected or constraints.links is not None or np.ptp(constraints.budgets):
         (start,) = connected_start(problem, rewiring.weight)

@@ -14,7 +14,7 @@ from topomix.learning.objective import DENSE_NODES, Gradient
 from topomix.learning.problem import Problem
 from topomix.learning.refit import refit
 from topomix.learning.rewire import Rewiring
-from topomix.learning.start import NoGraphError, connected_start
+from topomix.learning.start import NoGraphError, connected_start, levelled
 from topomix.progress import Progress, part_of, silent
 
 DEFAULT_PERIOD = 24
@@ -31,6 +31,7 @@ def schedule(problem: Problem, progress: Progress = silent) -> list[Matrix]:
         problem = replace(problem, constraints=problem.constraints.within(peers))
     if problem.period == 1:
         return least_drift(problem, progress)
+    problem = levelled(problem)
     rewiring = problem.rewiring()
     cycle = connected_start(problem, rewiring.weight)
     return plan(cycle, problem, rewiring, progress=progress)

@@ -1,5 +1,6 @@
 """Where a search starts: connected, within the constraints, and otherwise random."""
 
+import math
 from dataclasses import replace
 from itertools import count
 
@@ -27,6 +28,22 @@ class NoGraphError(TopomixError):
             f"found no connected graph within the budgets; degree {degree} for every node works, or use {other_way}"
         )
         self.degree = degree
+
+
+def levelled(problem: Problem, least: int = 1) -> Problem:
+    """The problem with outsized budgets cut down, as far as `least` and staying connected allow.
+
+    The search gives all edges the weight that suits the largest budget, so one hub would slow every node.
+    """
+    constraints = problem.constraints
+    typical = np.exp(np.log(constraints.budgets).mean())
+    cap = max(least, math.ceil(typical * (1.5 if constraints.undirected else 1)))
+    while cap < problem.degree:
+        capped = replace(problem, constraints=replace(constraints, budgets=np.minimum(constraints.budgets, cap)))
+        if _skeleton(capped, 1.0, NO_PAIRS) is not None:
+            return capped
+        cap *= 2
+    return problem
 
 
 def connected_start(problem: Problem, weight: float, first: Indices = NO_PAIRS) -> list[Edges]:
