@@ -81,7 +81,8 @@ def test_a_killed_and_a_frozen_site_are_named_and_come_back(running):
         for connection in psutil.Process(process.pid).net_connections()
         if connection.status == psutil.CONN_LISTEN
     ]
-    assert listeners == ["127.0.0.1"] * 5
+    # The rendezvous has one port, and each site one for gloo and one for probes.
+    assert listeners == ["127.0.0.1"] * 9
     for victim, fault in (("s0", signal.SIGKILL), ("s2", signal.SIGSTOP)):
         others, marks = [name for name in running.names if name != victim], running.marks()
         running.signal(victim, fault)
